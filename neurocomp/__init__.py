@@ -1,0 +1,65 @@
+"""Compile spiking networks and their learning rules to neuromorphic fixed point."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from neurocomp.errors import NeurocompError, NeurocompWarning
+
+if TYPE_CHECKING:
+    from neurocomp import rules
+    from neurocomp.compiler import compile
+    from neurocomp.frontends.nir_reader import read_nir
+    from neurocomp.frontends.snntorch import attach, from_snntorch
+    from neurocomp.network import Network
+    from neurocomp.program import Program, load
+    from neurocomp.runtime import Result, run
+    from neurocomp.validation import Report, Tolerances, validate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Network",
+    "NeurocompError",
+    "NeurocompWarning",
+    "Program",
+    "Report",
+    "Result",
+    "Tolerances",
+    "attach",
+    "compile",
+    "from_snntorch",
+    "load",
+    "read_nir",
+    "rules",
+    "run",
+    "validate",
+]
+
+# Loaded on first use: torch, Numba and h5py take seconds to import between them.
+_HOMES = {
+    "Network": "network",
+    "Program": "program",
+    "Report": "validation",
+    "Result": "runtime",
+    "Tolerances": "validation",
+    "attach": "frontends.snntorch",
+    "compile": "compiler",
+    "from_snntorch": "frontends.snntorch",
+    "load": "program",
+    "read_nir": "frontends.nir_reader",
+    "run": "runtime",
+    "validate": "validation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "rules":
+        return import_module("neurocomp.rules")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'neurocomp' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"neurocomp.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

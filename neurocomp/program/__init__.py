@@ -1,0 +1,6 @@
+"""The integer representation, its verifier and the .ncp file."""
+
+from neurocomp.program.parts import Approximation, InputFormat, Layer, Synapses
+from neurocomp.program.program import Program, load
+
+__all__ = ["Approximation", "InputFormat", "Layer", "Program", "Synapses", "load"]

@@ -1,0 +1,92 @@
+"""The parts of a program."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurocomp import fixed
+from neurocomp.errors import NeurocompError
+from neurocomp.network import Population
+from neurocomp.rules.engine import EngineRule
+from neurocomp.storage import Array
+
+MAX_PAYLOAD = 2**15 - 1
+
+
+@dataclass(frozen=True)
+class InputFormat:
+    """An input is sent as integers from `low` to `high`, each worth `step` in the model."""
+
+    graded: bool = False
+    step: float = 1.0
+    low: int = 0
+    high: int = 1
+
+    def encode(self, name: str, values: np.ndarray) -> np.ndarray:
+        """The integers for `values`, held in floats. Refuses what the format cannot hold."""
+        if self.graded:
+            scaled = np.multiply(values, 1 / self.step, dtype=np.result_type(values, np.float32))
+            payloads = np.rint(scaled, out=scaled)
+            if self.low <= payloads.min() and payloads.max() <= self.high:
+                return payloads
+            bad = ~((payloads >= self.low) & (payloads <= self.high))
+        else:
+            bad = (values != 0) & (values != 1)
+            if not bad.any():
+                return values.astype(np.float32)
+        raise NeurocompError(
+            f"{name}: holds the value {values[bad][0]:g}, but the program takes {self}. Compile "
+            "with input_range= (--input-range), or with calibration data that covers it."
+        )
+
+    def __str__(self) -> str:
+        if not self.graded:
+            return "binary spikes (0 or 1)"
+        low, high = self.low * self.step, self.high * self.step
+        return f"values from {low:g} to {high:g} in steps of {self.step:g}"
+
+
+@dataclass(frozen=True, eq=False)
+class Layer(Population):
+    """A population with integer neurons."""
+
+    unit: Array  # per neuron: what an input of 1 is worth in the model's units
+    lag: int  # how many steps after the model's step t it computes that step
+
+    @property
+    def stock(self) -> bool:
+        return self.neuron.name == "stock_lif"
+
+
+@dataclass(frozen=True, eq=False)
+class Synapses:
+    """Delivers `(mantissas @ spikes) * 2**exponent`, rounded down, `1 + delay` steps later.
+
+    A connection's weights are the sum of the synapses that bear its name. Synapses without a
+    connection carry a bias: their source is one line that is on while a sample is shown.
+    """
+
+    connection: str | None
+    source: str | None
+    target: str
+    mantissas: Array  # [target, source]
+    exponent: int
+    delay: int = 0
+    rule: EngineRule | None = None
+
+    @property
+    def sign_mode(self) -> fixed.SignMode:
+        return self.rule.sign_mode if self.rule else fixed.sign_mode(self.mantissas)
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """One way in which a program is not its network."""
+
+    subject: str
+    description: str
+    error: float | None = None  # relative, where one figure can say it
+
+    def __str__(self) -> str:
+        figure = "" if self.error is None else f": {self.error:.2%}"
+        return f"{self.subject}: {self.description}{figure}"

@@ -1,0 +1,108 @@
+"""The checks that every program passes, however it was made.
+
+Kernels check no bounds, and Lava enforces few of its own ranges, so both rely on these.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from neurocomp import fixed
+from neurocomp.errors import require
+from neurocomp.expr import walk
+from neurocomp.network import require_array
+from neurocomp.neurons import stock_lif
+from neurocomp.neurons.stock import SHARED_PARAMETERS
+from neurocomp.program.parts import MAX_PAYLOAD, InputFormat, Layer, Synapses
+
+if TYPE_CHECKING:
+    from neurocomp.program.program import Program
+
+
+def verify(program: Program) -> None:
+    network = program.network
+    require(
+        list(program.formats) == [source.name for source in network.inputs]
+        and [(x.name, x.size) for x in program.layers]
+        == [(p.name, p.size) for p in network.populations]
+        and {(s.connection, s.source, s.target) for s in program.synapses if s.source is not None}
+        == {(c.name, c.source, c.target) for c in network.connections}
+        and [s.connection for s in program.synapses if s.rule]
+        == [c.name for p in network.populations for c in network.into(p.name) if c.rule],
+        "the program does not have the structure of its network",
+    )
+    for name, form in program.formats.items():
+        holds_zero = -MAX_PAYLOAD <= form.low <= 0 <= form.high <= MAX_PAYLOAD
+        valid = holds_zero and 0 < form.step < math.inf if form.graded else form == InputFormat()
+        require(valid, f"{name}: the input format is invalid")
+    for layer in program.layers:
+        _verify_layer(layer)
+    lags = dict.fromkeys(program.formats, 0) | {x.name: x.lag for x in program.layers}
+    reach = {layer.name: 0.0 for layer in program.layers}
+    for synapses in program.synapses:
+        require(synapses.target in reach, f"synapses end at {synapses.target!r}, which is no layer")
+        reach[synapses.target] += _verify_synapses(program, synapses)
+        source_lag = 0 if synapses.source is None else lags[synapses.source]
+        require(
+            lags[synapses.target] == source_lag + 1 + synapses.delay,
+            f"{synapses.target}: its inputs do not arrive in step",
+        )
+    for name, total in reach.items():
+        require(total <= fixed.ACTIVATION.high, f"{name}: its input can overflow")
+
+
+def _verify_layer(layer: Layer) -> None:
+    neuron = layer.neuron
+    require_array(f"{layer.name}: unit", layer.unit, (layer.size,), np.float64)
+    require((layer.unit > 0).all(), f"{layer.name}: its unit must be positive")
+    nodes = walk([neuron.spike, neuron.voltage, neuron.membrane, neuron.overflow, *neuron.updates])
+    stored = [neuron.voltage, neuron.membrane, *(state.symbol for state in neuron.states)]
+    require(
+        not any(node.range.real for node in [*nodes, *stored, *neuron.parameter_symbols])
+        and neuron.input.range == fixed.ACTIVATION
+        and all(value.range.fits(32) for value in stored)
+        and all(
+            s.symbol.range.holds(min(s.update.range.low, 0), max(s.update.range.high, 0))
+            for s in neuron.states
+        ),
+        f"{layer.name}: its neuron does not stay within 32-bit integers",
+    )
+    if layer.stock:
+        require(
+            neuron in (stock_lif(True), stock_lif(False))
+            and all(np.ptp(layer.parameters[name]) == 0 for name in SHARED_PARAMETERS),
+            f"{layer.name}: is not what Lava's LIF process computes",
+        )
+
+
+def _verify_synapses(program: Program, synapses: Synapses) -> float:
+    """Returns the largest magnitude that the synapses can deliver."""
+    name, limits = synapses.connection or f"bias of {synapses.target}", program.profile.synapse
+    sizes, mantissas = program.network.sizes, synapses.mantissas
+    columns = 1 if synapses.source is None else sizes[synapses.source]
+    require_array(f"{name}: weights", mantissas, (sizes[synapses.target], columns), np.int16)
+    spacing, largest = fixed.weight_grid(synapses.sign_mode, limits.weight_bits)
+    low, high = synapses.rule.bounds if synapses.rule else (-largest, largest)
+    require(
+        low <= mantissas.min()
+        and mantissas.max() <= high
+        and not (mantissas & (spacing - 1)).any()
+        and limits.min_exponent <= synapses.exponent <= limits.max_exponent
+        and 0 <= synapses.delay <= limits.max_delay
+        and (synapses.connection is None) == (synapses.source is None),
+        f"{name}: its weights, exponent or delay do not fit the profile",
+    )
+    form = program.source_format(synapses)
+    if synapses.rule:
+        require(
+            spacing == 1 and not synapses.delay and not form.graded,
+            f"{name}: learning needs 8-bit weights, binary spikes and no delay",
+        )
+        total = float(fixed.MAX_WEIGHT * columns)
+    else:
+        total = fixed.extreme_sums(mantissas, form.low, form.high).max()
+    require(total < 2**31, f"{name}: its sum can overflow")
+    return math.ceil(total * 2.0**synapses.exponent)

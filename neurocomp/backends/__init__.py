@@ -1,0 +1,1 @@
+"""Back ends. Each is a module with `execute(model, job) -> Recording`."""

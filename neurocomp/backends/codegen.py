@@ -1,0 +1,29 @@
+"""Source code from templates, and modules from that source."""
+
+import importlib.util
+import sys
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined, Template
+
+
+@cache
+def _template(path: Path) -> Template:
+    environment = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
+    return environment.from_string(path.read_text("utf-8"))
+
+
+def render(template: Path, **values: Any) -> str:
+    return _template(template).render(**values)
+
+
+def import_source(path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    sys.modules[path.stem] = module  # Numba and Lava look a function's module up by name
+    return module

@@ -1,0 +1,54 @@
+"""Generated kernels on disk, where Numba keeps their machine code beside them."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Lock
+
+from platformdirs import user_cache_path
+
+from neurocomp.backends.codegen import import_source
+from neurocomp.errors import FileError
+from neurocomp.storage import atomic_write
+
+_lock = Lock()
+
+
+@cache
+def _helper_source() -> bytes:
+    """Numba links these into each kernel, and would not notice a change in them."""
+    return b"".join(Path(__file__).with_name(n).read_bytes() for n in ("simd.py", "spikes.py"))
+
+
+@cache
+def _temporary_folder() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="neurocomp-")
+
+
+def _store(name: str, source: bytes) -> Path:
+    folder = Path(os.environ.get("NEUROCOMP_CACHE_DIR") or user_cache_path("neurocomp"))
+    path = folder / name
+    try:
+        if not path.is_file() or path.read_bytes() != source:
+            folder.mkdir(parents=True, exist_ok=True)
+            with atomic_write(path) as file:
+                file.write(source)
+    except (OSError, FileError):
+        # A cache that cannot be written costs time, not the run.
+        path = Path(_temporary_folder().name) / name
+        path.write_bytes(source)
+    return path
+
+
+def load_kernel(source: str) -> Callable[..., None]:
+    digest = hashlib.sha256(_helper_source() + source.encode()).hexdigest()
+    name = f"neurocomp_kernel_{digest[:24]}"
+    with _lock:
+        if name not in sys.modules:
+            import_source(_store(f"{name}.py", source.encode()))
+        kernel: Callable[..., None] = sys.modules[name].advance
+    return kernel

@@ -1,0 +1,118 @@
+"""Vector operations that LLVM does not find by itself. The IR is portable to any processor."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+WORD = 64  # spikes travel as one bit each, in words of this size
+
+# An int16 sum holds this many rows of weights, which are at most 256 in magnitude.
+_ROWS_PER_SUM = 127
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+def _vector_at(builder: Any, data: Any, offset: Any, vector: Any) -> Any:
+    pointer = builder.gep(data, [offset])
+    return builder.bitcast(pointer, vector.as_pointer())
+
+
+def _splat(builder: Any, value: Any, lanes: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, lanes)(None))
+
+
+@intrinsic
+def differs(_context: Any, values: Any, start: Any, value: Any) -> Any:
+    """A word with bit k set where `values[start + k] != value`, for a contiguous `values`."""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        array = context.make_array(values)(context, builder, args[0])
+        vector = ir.VectorType(context.get_data_type(values.dtype), WORD)
+        loaded = builder.load(_vector_at(builder, array.data, args[1], vector), align=1)
+        is_float = isinstance(values.dtype, types.Float)
+        compare = builder.fcmp_unordered if is_float else builder.icmp_signed
+        return builder.bitcast(compare("!=", loaded, _splat(builder, args[2], WORD)), _I64)
+
+    return types.uint64(values, types.intp, values.dtype), build
+
+
+@intrinsic
+def lowest_bit(_context: Any, word: Any) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.intp(types.uint64), build
+
+
+@intrinsic
+def count_bits(_context: Any, word: Any) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.intp(types.uint64), build
+
+
+def _tile_adder(lanes: int) -> Any:
+    @intrinsic
+    def add_tile(
+        _context: Any,
+        total: Any,
+        weights: Any,
+        rows: Any,
+        count: Any,
+        column: Any,
+        left: Any,
+        right: Any,
+    ) -> Any:
+        """Add `(sum of weights[rows[:count]] << left) >> right` to `lanes` values of `total`.
+
+        The sum stays in registers while the rows stream past. Floats are not shifted.
+        """
+
+        def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            target, matrix, indices = (
+                context.make_array(kind)(context, builder, value)
+                for kind, value in zip((total, weights, rows), args, strict=False)
+            )
+            n_rows, first_column, left_shift, right_shift = args[3:]
+            width = builder.extract_value(matrix.shape, 1)
+            is_float = isinstance(total.dtype, types.Float)
+            stored = ir.VectorType(context.get_data_type(weights.dtype), lanes)
+            wide = ir.VectorType(context.get_data_type(total.dtype), lanes)
+            narrow = wide if is_float else ir.VectorType(ir.IntType(16), lanes)
+            add = builder.fadd if is_float else builder.add
+
+            def widen(value: Any, vector: Any) -> Any:
+                return value if value.type == vector else builder.sext(value, vector)
+
+            whole = cgutils.alloca_once_value(builder, wide(None))
+            part = cgutils.alloca_once(builder, narrow)
+            with cgutils.for_range_slice(builder, _I64(0), n_rows, _I64(_ROWS_PER_SUM)) as (at, _):
+                builder.store(narrow(None), part)
+                end = builder.add(at, _I64(_ROWS_PER_SUM))
+                end = builder.select(builder.icmp_signed("<", end, n_rows), end, n_rows)
+                with cgutils.for_range(builder, end, start=at) as loop:
+                    row = builder.zext(builder.load(builder.gep(indices.data, [loop.index])), _I64)
+                    offset = builder.add(builder.mul(row, width), first_column)
+                    tile = builder.load(_vector_at(builder, matrix.data, offset, stored), align=1)
+                    builder.store(add(builder.load(part), widen(tile, narrow)), part)
+                builder.store(add(builder.load(whole), widen(builder.load(part), wide)), whole)
+
+            result = builder.load(whole)
+            if not is_float:
+                result = builder.shl(result, _splat(builder, left_shift, lanes))
+                result = builder.ashr(result, _splat(builder, right_shift, lanes))
+            pointer = _vector_at(builder, target.data, first_column, wide)
+            builder.store(add(builder.load(pointer, align=1), result), pointer, align=1)
+
+        index, shift = types.intp, types.int32
+        return types.void(total, weights, rows, index, index, shift, shift), build
+
+    return add_tile
+
+
+add_tile = _tile_adder(WORD)
+add_double_tile = _tile_adder(2 * WORD)

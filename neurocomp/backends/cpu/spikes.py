@@ -1,0 +1,101 @@
+"""Kernel code that is the same for every model: spikes as bits, and summing weight rows.
+
+Nothing here allocates, so `_nrt=False` can drop Numba's reference counting on array views.
+"""
+
+from numba import njit, uint64
+from numpy import ndarray
+
+from neurocomp.backends.cpu.simd import (
+    WORD,
+    add_double_tile,
+    add_tile,
+    count_bits,
+    differs,
+    lowest_bit,
+)
+
+# `list_bits` may write this many entries past the last one that it counts.
+LIST_SLACK = 8
+
+
+@njit(_nrt=False)
+def list_bits(words: ndarray, indices: ndarray) -> int:
+    """Write the positions of the set bits to `indices`, and return how many there are."""
+    count = 0
+    for position in range(words.size):
+        word, at = words[position], count
+        count += count_bits(word)
+        # Bursts of a fixed length: a branch on each bit would mostly be mispredicted.
+        while True:
+            for k in range(LIST_SLACK):
+                indices[uint64(at + k)] = position * WORD + lowest_bit(word)
+                word &= word - uint64(1)
+            at += LIST_SLACK
+            if not word:
+                break
+    return count
+
+
+@njit(_nrt=False)
+def mark_nonzero(values: ndarray, words: ndarray, size: int) -> None:
+    """Set a bit for each of the first `size` values that is not zero; `values` is padded."""
+    for position in range(words.size):
+        words[position] = differs(values, position * WORD, 0)
+    words[words.size - 1] &= ~uint64(0) >> uint64(words.size * WORD - size)
+
+
+@njit(_nrt=False)
+def add_rows(
+    total: ndarray, weights: ndarray, rows: ndarray, count: int, left: int, right: int
+) -> None:
+    if count == 0:
+        return
+    column = 0
+    # A double tile of floats does not fit in AVX2's registers.
+    while weights.itemsize < 4 and column + 2 * WORD <= total.size:
+        add_double_tile(total, weights, rows, count, column, left, right)
+        column += 2 * WORD
+    while column < total.size:
+        add_tile(total, weights, rows, count, column, left, right)
+        column += WORD
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def pack(values: ndarray, words: ndarray) -> bool:
+    """[T, B, size] values to bits. Gives up, returning False, unless all are 0 or 1."""
+    size = values.shape[2]
+    whole, rest = divmod(size, WORD)
+    for t in range(values.shape[0]):
+        for b in range(values.shape[1]):
+            row, other = values[t, b], uint64(0)
+            for position in range(whole):
+                word = differs(row, position * WORD, 0)
+                other |= word & differs(row, position * WORD, 1)
+                words[t, b, position] = word
+            if rest and whole:
+                word = differs(row, size - WORD, 0)
+                other |= word & differs(row, size - WORD, 1)
+                words[t, b, whole] = word >> uint64(WORD - rest)
+            elif rest:
+                word = uint64(0)
+                for k in range(rest):
+                    word |= uint64(row[k] != 0) << uint64(k)
+                    other |= uint64((row[k] != 0) & (row[k] != 1))
+                words[t, b, 0] = word
+            if other:
+                return False
+    return True
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def unpack(words: ndarray, values: ndarray, first_step: int, first_sample: int) -> None:
+    """Write a 1 for each spike into `values`, which starts as zeros."""
+    for t in range(words.shape[0]):
+        for b in range(words.shape[1]):
+            row = values[first_step + t, first_sample + b]
+            for position in range(words.shape[2]):
+                word = words[t, b, position]
+                while word:
+                    row[uint64(position * WORD + lowest_bit(word))] = 1
+                    word &= word - uint64(1)

@@ -1,0 +1,97 @@
+"""Hands a job to the worker, and lines up what Lava recorded with the model's steps."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from neurocomp.backends.job import Job, Recording
+from neurocomp.backends.lava.exchange import Folder, Request
+from neurocomp.backends.lava.supervisor import supervise
+from neurocomp.errors import BackendError, UnsupportedError
+from neurocomp.expr.evaluate import evaluate
+from neurocomp.network import Network
+from neurocomp.program import Layer, Program
+
+_PACKAGES = ("lava", "asteval", "networkx", "scipy")
+# The worker looks for modules where this process does, and never runs the user's script again.
+_WORKER = (
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    "from neurocomp.backends.lava.worker import main; main(sys.argv[1])"
+)
+
+
+def execute(model: Network | Program, job: Job) -> Recording:
+    if not isinstance(model, Program):
+        raise UnsupportedError("the lava back end runs compiled programs; call nc.compile first")
+    if missing := [name for name in _PACKAGES if not find_spec(name)]:
+        raise BackendError(
+            f"the lava back end needs {', '.join(missing)}. To install Lava:\n"
+            "  pip install asteval networkx scipy\n"
+            "  pip install --no-deps --ignore-requires-python lava-nc==0.10.0"
+        )
+    if sys.platform == "win32":
+        raise BackendError("the lava back end needs fork, which Windows lacks; use WSL")
+    with TemporaryDirectory(prefix="neurocomp-") as path:
+        folder = Folder(Path(path))
+        request = _write_job(folder, model, job)
+        clock = np.lib.format.open_memmap(folder.clock, "w+", np.int64, (1,))
+        reported = 0
+
+        def heartbeat() -> int:
+            nonlocal reported
+            done = int(clock[0]) * job.steps // request.steps
+            job.progress(done - reported)
+            reported = done
+            return int(clock[0])
+
+        search = [str(Path(entry).resolve()) for entry in sys.path]
+        supervise([sys.executable, "-c", _WORKER, path, *search], folder.path, heartbeat)
+        return _read_recording(folder, model, job, request)
+
+
+def _write_job(folder: Folder, program: Program, job: Job) -> Request:
+    request = Request(
+        steps=job.steps + program.latency,
+        samples=job.samples,
+        learn=job.learn,
+        seeds={str(name): seed for name, seed in job.seeds(program).items()},
+        spiking=sorted({name for name, _ in job.signals}),
+        probed=sorted({name for name, signal in job.signals if signal != "spikes"}),
+    )
+    for index, (name, form) in enumerate(program.formats.items()):
+        payloads = form.encode(name, job.inputs[name]).astype(np.int16)
+        np.save(folder.input(index), payloads)
+    program.save(folder.program)
+    folder.request.write_text(request.model_dump_json(), "utf-8")
+    return request
+
+
+def _read_recording(folder: Folder, program: Program, job: Job, request: Request) -> Recording:
+    def read(path: Path, layer: Layer, earlier: int = 0) -> np.ndarray:
+        values = np.load(path).reshape(job.samples, request.steps, layer.size).swapaxes(0, 1)
+        return np.ascontiguousarray(values[layer.lag - earlier :][: job.steps])
+
+    signals = {}
+    for name, signal in job.signals:
+        layer = program.layer(name)
+        index, neuron = program.layers.index(layer), layer.neuron
+        spikes = read(folder.spikes(index), layer)
+        if signal == "spikes":
+            signals[name, signal] = spikes.astype(np.float32)
+            continue
+        # Lava's own values stand wherever it has them. A probe adds at most a reset to them.
+        known = {neuron.spike: spikes}
+        known |= {p: layer.parameters[p.name] for p in neuron.parameter_symbols}
+        for k, state in enumerate(neuron.states):
+            known[state.symbol] = read(folder.state(index, k), layer, earlier=1)
+            known[state.update] = read(folder.state(index, k), layer)
+        signals[name, signal] = evaluate(neuron.probes[signal], known).astype(np.int32)
+    learned = {
+        str(s.connection): np.load(folder.weights(index))
+        for index, s in enumerate(program.synapses)
+        if s.rule and job.learn
+    }
+    return Recording(signals, learned)

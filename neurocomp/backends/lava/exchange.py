@@ -1,0 +1,47 @@
+"""The files through which the back end and its worker talk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+
+class Request(BaseModel):
+    steps: int  # of one sample, the program's latency included
+    samples: int
+    learn: bool
+    seeds: dict[str, int]  # by plastic connection
+    spiking: list[str]  # layers whose spikes to record
+    probed: list[str]  # layers whose state to record
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Files are numbered by position in the program, since names come from users."""
+
+    path: Path
+
+    @property
+    def program(self) -> Path:
+        return self.path / "program.ncp"
+
+    @property
+    def request(self) -> Path:
+        return self.path / "request.json"
+
+    @property
+    def clock(self) -> Path:
+        """One integer that the worker counts up in every step."""
+        return self.path / "clock.npy"
+
+    def input(self, index: int) -> Path:
+        return self.path / f"input{index}.npy"
+
+    def spikes(self, layer: int) -> Path:
+        return self.path / f"spikes{layer}.npy"
+
+    def state(self, layer: int, state: int) -> Path:
+        return self.path / f"state{layer}_{state}.npy"
+
+    def weights(self, synapses: int) -> Path:
+        return self.path / f"weights{synapses}.npy"

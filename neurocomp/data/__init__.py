@@ -1,0 +1,1 @@
+"""Users' inputs and labels: reading them and checking their shapes."""

@@ -1,0 +1,93 @@
+"""The passes of the compiler, in order."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from neurocomp.compiler.calibration import Peaks, measure_peaks
+from neurocomp.compiler.inputs import choose_formats, declared_ranges, input_approximations
+from neurocomp.compiler.neurons import choose_neuron, lower_population
+from neurocomp.compiler.rules import lower_rule
+from neurocomp.compiler.scales import choose_scale
+from neurocomp.compiler.synapses import lower_bias, lower_connection
+from neurocomp.compiler.timing import align
+from neurocomp.compiler.violations import find_violations
+from neurocomp.data.arrays import as_inputs
+from neurocomp.errors import UnsupportedError, require
+from neurocomp.network import Network, Population
+from neurocomp.profile import Profile, load_profile
+from neurocomp.program import Approximation, InputFormat, Layer, Program, Synapses
+from neurocomp.rules.engine import connection_seed
+from neurocomp.storage import PathLike
+
+
+def compile(
+    network: Network,
+    profile: PathLike | Profile = "loihi2",
+    calibration: Any = None,
+    input_range: tuple[float, float] | None = None,
+) -> Program:
+    """Compile `network` for a profile, given by name or as the path of a TOML file.
+
+    `calibration` is typical input, [T, B, ...]; with it, integer ranges follow what the network
+    really does instead of the worst case. The input's format comes from `input_range`, else
+    from `calibration`, else it is binary spikes.
+    """
+    require(
+        isinstance(network, Network),
+        f"compile takes a Network, not a {type(network).__name__}; see nc.from_snntorch",
+    )
+    chip = profile if isinstance(profile, Profile) else load_profile(profile)
+    samples = None if calibration is None else as_inputs(calibration, network.inputs)
+    ranges = declared_ranges(network, samples, input_range)
+    lags = align(network)
+    _refuse(chip, list(find_violations(network, chip, ranges, lags)))
+
+    peaks = Peaks() if samples is None else measure_peaks(network, samples)
+    formats = choose_formats(network, chip, ranges)
+    parts: list[Layer | Synapses | Approximation] = [*input_approximations(formats)]
+    problems = []
+    for population in network.populations:
+        try:
+            parts += _lower(network, population, chip, formats, lags, peaks)
+        except UnsupportedError as error:
+            problems.append(str(error))
+    _refuse(chip, problems)
+    return Program(
+        network,
+        chip,
+        formats,
+        tuple(part for part in parts if isinstance(part, Layer)),
+        tuple(part for part in parts if isinstance(part, Synapses)),
+        tuple(part for part in parts if isinstance(part, Approximation) and part.error != 0),
+    )
+
+
+def _lower(
+    network: Network,
+    population: Population,
+    chip: Profile,
+    formats: dict[str, InputFormat],
+    lags: dict[str, int],
+    peaks: Peaks,
+) -> Iterator[Layer | Synapses | Approximation]:
+    """One population and everything that feeds it."""
+    name, plastic = population.name, [c.name for c in network.connections if c.rule]
+    neuron = choose_neuron(network, population, chip)
+    scale = choose_scale(network, population, neuron, chip, formats, peaks)
+    for connection in network.into(name):
+        rule = None
+        if connection.rule:
+            seed = connection_seed(0, plastic.index(connection.name), len(plastic))
+            rule, approximations = lower_rule(connection, chip, peaks, seed)
+            yield from approximations
+        source = formats.get(connection.source, InputFormat())
+        delay = lags[name] - lags[connection.source] - 1
+        yield from lower_connection(connection, scale.unit / source.step, chip, delay, rule)
+    bias, fine_bias = lower_bias(name, network.bias(name), scale.unit, chip, lags[name] - 1)
+    yield from bias
+    yield from lower_population(population, neuron, scale, fine_bias, lags[name], chip)
+
+
+def _refuse(chip: Profile, problems: list[str]) -> None:
+    if problems:
+        raise UnsupportedError("\n  ".join([f"cannot run on {chip.name}", *problems]))

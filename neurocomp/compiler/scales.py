@@ -1,0 +1,101 @@
+"""The scale of a population: the finest at which its inputs and voltages fit their words."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurocomp import fixed
+from neurocomp.compiler.calibration import Peaks
+from neurocomp.compiler.grids import PlasticGrid
+from neurocomp.network import Connection, Network, Population
+from neurocomp.neurons import Neuron
+from neurocomp.profile import Profile
+from neurocomp.program import InputFormat
+
+_HEADROOM = 4.0  # over what calibration saw
+# In thresholds. Room that is kept whatever calibration saw, since it costs no useful precision.
+_INPUT_ROOM = 32.0
+_VOLTAGE_ROOM = 128.0
+_ROUNDING_MARGIN = 1.05  # rounded weights can sum to more than the real ones
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    unit: np.ndarray  # per neuron: what an input of 1 is worth in the model
+    threshold: np.ndarray  # in the model's units
+
+
+def choose_scale(
+    network: Network,
+    population: Population,
+    neuron: Neuron,
+    chip: Profile,
+    formats: Mapping[str, InputFormat],
+    peaks: Peaks,
+) -> Scale:
+    name, limits = population.name, chip.synapse
+    sources = {c: formats.get(c.source, InputFormat()) for c in network.into(name)}
+    bias = np.abs(network.bias(name), dtype=np.float64)
+    worst_input = _ROUNDING_MARGIN * (bias + sum(_worst_sum(c, f) for c, f in sources.items()))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        worst_voltage = np.nan_to_num(worst_input / (1 - population.parameters["beta"]))
+    threshold = population.parameters["threshold"].astype(np.float64)
+    if worst_voltage.any():
+        # A threshold set out of reach, to read the membrane, need not be any further than that.
+        threshold = np.minimum(threshold, 2 * min(worst_voltage.max(), threshold.max()))
+
+    input_room, voltage_room = worst_input, _VOLTAGE_ROOM * threshold
+    if name in peaks.inputs:
+        seen = np.maximum(_HEADROOM * peaks.inputs[name], _INPUT_ROOM * threshold)
+        input_room = np.minimum(worst_input, seen)
+        voltage_room = np.maximum(voltage_room, _HEADROOM * peaks.membranes[name])
+    voltage_room = np.maximum(np.minimum(voltage_room, worst_voltage), threshold + input_room)
+    largest_voltage = fixed.signed(chip.neuron.state_bits).high // 2**chip.neuron.input_shift
+    steps = {c: _ideal_steps(c, chip) * form.step for c, form in sources.items()}
+    finest = np.maximum.reduce(
+        [
+            input_room / fixed.signed(limits.accumulator_bits).high,
+            voltage_room / largest_voltage,
+            2 * worst_input / fixed.ACTIVATION.high,
+            bias / 2.0 ** (limits.max_exponent + fixed.WEIGHT_BITS - 1),
+            *(step / 2.0**limits.max_exponent for step in steps.values()),
+        ]
+    )
+
+    # The leading connection gets its ideal step, and so fills its range of mantissas.
+    lead = max(steps, key=lambda c: (c.rule is not None, steps[c].max()))
+    is_stock = neuron.name == "stock_lif"
+    if lead.rule:
+        shape = np.ones(population.size)  # one rule serves every row
+    elif is_stock:
+        shape = threshold  # one vth serves every neuron, so thresholds fold into the rows
+    else:
+        # A scale for each row. A row of tiny weights must not coarsen the others' exponent.
+        shape = np.maximum(steps[lead], finest * np.median(steps[lead] / finest) / 2)
+        shape = shape if shape.all() else finest
+    level, step = (finest / shape).max(), (steps[lead] / shape).max()
+    if step:
+        exponent = math.floor(math.log2(step / level) + 1e-9)
+        if lead.rule or exponent >= limits.min_exponent:
+            level = step / 2.0**exponent
+    if is_stock and not lead.rule and level <= 1:
+        level = 1 / math.floor(1 / level + 1e-9)  # makes the threshold a whole number
+    return Scale(level * shape, threshold)
+
+
+def _worst_sum(connection: Connection, source: InputFormat) -> np.ndarray:
+    targets, inputs = connection.weights.shape
+    if connection.rule:
+        return np.full(targets, inputs * max(map(abs, connection.rule.bounds)))
+    return fixed.extreme_sums(connection.weights, source.low, source.high) * source.step
+
+
+def _ideal_steps(connection: Connection, chip: Profile) -> np.ndarray:
+    """For each row, the weight that a mantissa of 1 would best stand for."""
+    weights = connection.weights
+    if connection.rule:
+        return np.full(len(weights), PlasticGrid.between(*connection.rule.bounds).step)
+    _, largest = fixed.weight_grid(fixed.sign_mode(weights), chip.synapse.weight_bits)
+    return np.abs(weights).max(axis=1).astype(np.float64) / largest

@@ -1,0 +1,61 @@
+"""What a profile rules out before any number is chosen, each with its way out."""
+
+from collections.abc import Iterator, Mapping
+
+from neurocomp import fixed
+from neurocomp.compiler.inputs import InputRange
+from neurocomp.compiler.neurons import neuron_violations
+from neurocomp.network import Connection, Network
+from neurocomp.profile import Profile
+
+
+def find_violations(
+    network: Network, chip: Profile, graded: Mapping[str, InputRange], lags: Mapping[str, int]
+) -> Iterator[str]:
+    if chip.spike.payload_bits < 2:
+        for name in graded:
+            yield (
+                f"{name}: has real values, and the profile has binary spikes only "
+                "(spike.payload_bits). Encode the input as spikes."
+            )
+    for population in network.populations:
+        name = population.name
+        yield from neuron_violations(network, population, chip)
+        delays = {c: lags[name] - lags[c.source] - 1 for c in network.into(name)}
+        longest = lags[name] - 1 if network.bias(name).any() else max(delays.values())
+        if longest > chip.synapse.max_delay:
+            yield (
+                f"{name}: its bias or a skip connection must wait {longest} steps; the profile "
+                f"allows {chip.synapse.max_delay} (synapse.max_delay). Use fewer layers."
+            )
+        for connection, delay in delays.items():
+            yield from _rule_violations(connection, chip, connection.source in graded, delay)
+
+
+def _rule_violations(
+    connection: Connection, chip: Profile, graded: bool, delay: int
+) -> Iterator[str]:
+    name, rule, weights = connection.name, connection.rule, connection.weights
+    if rule is None:
+        return
+    if outside := rule.count_outside_bounds(weights):
+        yield (
+            f"{name}: {outside:,} weights lie outside its rule's bounds {rule.bounds}; they run "
+            f"from {weights.min():g} to {weights.max():g}. A chip cannot hold them: clamp the "
+            "weights, or widen the bounds."
+        )
+    if graded:
+        yield (
+            f"{name}: its rule needs spikes, but {connection.source} has real values. Encode the "
+            "input as spikes, or attach the rule to a later layer."
+        )
+    if delay:
+        yield (
+            f"{name}: skips a layer and so needs a delay, which Lava's learning connections lack. "
+            "Attach the rule to a connection between neighbouring layers."
+        )
+    if chip.synapse.weight_bits < fixed.WEIGHT_BITS:
+        yield (
+            f"{name}: the learning engine writes {fixed.WEIGHT_BITS}-bit weights; the profile has "
+            f"{chip.synapse.weight_bits} (synapse.weight_bits). Remove the rule, or add bits."
+        )

@@ -1,0 +1,18 @@
+"""The `neurocomp` command."""
+
+import sys
+import warnings
+
+from neurocomp.cli.commands import app
+from neurocomp.errors import NeurocompError
+
+BAD_INPUT = 2
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *_args, **_kwargs: f"warning: {message}\n"
+    try:
+        app(prog_name="neurocomp")
+    except NeurocompError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,3 @@
+from neurocomp.cli import main
+
+main()

@@ -1,0 +1,36 @@
+"""What the commands print. Users' names are text here, never markup."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def print_table(title: str, rows: list[dict[str, str]]) -> None:
+    table = Table(title=title.capitalize(), title_justify="left", title_style="bold", box=None)
+    for column in rows[0]:
+        table.add_column(column, overflow="fold")
+    for row in rows:
+        table.add_row(*row.values())
+    Console(markup=False, emoji=False, highlight=False).print(table, "")
+
+
+def print_notes(sections: dict[str, list[str]]) -> None:
+    for title, lines in sections.items():
+        print("\n  ".join([title.capitalize(), *lines]))
+
+
+@contextmanager
+def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda done: bar.advance(task, done)

@@ -1,0 +1,79 @@
+"""A network or program as plain data, for the terminal, JSON and the report page alike."""
+
+from typing import Any
+
+from neurocomp.network import Network
+from neurocomp.program import Program
+
+
+def summarise(model: Network | Program) -> dict[str, Any]:
+    network = model.network if isinstance(model, Program) else model
+    summary: dict[str, Any] = {
+        "kind": "network",
+        "inputs": [{"name": i.name, "shape": list(i.shape)} for i in network.inputs],
+        "layers": [
+            {
+                "name": p.name,
+                "size": p.size,
+                "neuron": p.neuron.name,
+                **dict(p.neuron.options),
+                "equations": p.neuron.equations(),
+            }
+            for p in network.populations
+        ],
+        "connections": [
+            {"name": c.name, "from": c.source, "to": c.target, "rule": c.rule and repr(c.rule)}
+            for c in network.connections
+        ],
+        "outputs": [
+            {"name": o.name, "layer": o.population, "signal": o.signal} for o in network.outputs
+        ],
+    }
+    if isinstance(model, Program):
+        _add_integers(summary, model)
+    return summary
+
+
+def _add_integers(summary: dict[str, Any], program: Program) -> None:
+    summary.update(
+        kind="program",
+        profile=program.profile.name,
+        latency=program.latency,
+        stock=program.stock,
+        approximations=[str(approximation) for approximation in program.approximations],
+    )
+    for row in summary["inputs"]:
+        row["format"] = str(program.formats[row["name"]])
+    for row, layer in zip(summary["layers"], program.layers, strict=True):
+        row.update(lag=layer.lag, process="stock" if layer.stock else "needs microcode")
+    for row in summary["connections"]:
+        synapses = next(s for s in program.synapses if s.connection == row["name"])
+        row.update(sign=synapses.sign_mode, exponent=synapses.exponent, delay=synapses.delay)
+        row["chip_rule"] = None
+        if rule := synapses.rule:
+            traces = [f"{t.name}: impulse {t.impulse}, tau {t.tau}" for t in rule.traces]
+            row["chip_rule"] = "; ".join([f"dw = {rule.text()}", *traces])
+
+
+# Too long for a table's column.
+_NOTES = {"rule": "rule", "chip_rule": "on the chip"}
+_TABLES = ("inputs", "layers", "connections", "outputs")
+
+
+def tables(summary: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
+    hidden = {"equations", *_NOTES}
+    return {
+        title: [{k: str(v) for k, v in row.items() if k not in hidden} for row in summary[title]]
+        for title in _TABLES
+    }
+
+
+def notes(summary: dict[str, Any]) -> dict[str, list[str]]:
+    rules = [
+        f"{row['name']} {label}: {row[key]}"
+        for row in summary["connections"]
+        for key, label in _NOTES.items()
+        if row.get(key)
+    ]
+    sections = {"learning": rules, "approximations": summary.get("approximations", [])}
+    return {title: lines for title, lines in sections.items() if lines}

@@ -26,11 +26,14 @@ from neurocomp.rules import engine
 from neurocomp.rules.definition import Rule, Trace
 from neurocomp.rules.engine import EngineRule, EngineTrace, Term, TraceName
 
-_TRACE_HEADROOM = 1.5  # over what calibration saw
+_TRACE_HEADROOM = 1.2  # over what calibration saw
+# Spikes per step that traces hold without calibration. Room for a spike in every step would
+# leave an impulse of 6 at tau = 20, whose rounding noise drowns what there is to learn.
+ASSUMED_RATE = 0.1
 _WORST_WINDOW_ERROR = 0.25
 # A small impulse matches the amplitude more closely, but makes the trace's rounding noisier.
 # This many divided by the impulse is the amplitude error that the noise is judged to be worth.
-_NOISE_WEIGHT = 0.1
+_NOISE_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,10 @@ def lower_rule(
                 f"amplitude ({abs(amplitude):g}) between "
                 f"{2 * grid.step / 2**engine.FRACTION_BITS:.2g} and the width of the bounds."
             )
+        rate = engine.MAX_TRACE / half.impulse * -math.expm1(-1 / half.tau)
+        if rate < 1:
+            limit = f"its {trace.side} trace saturates at a steady {rate:.2g} spikes a step"
+            notes.append(Approximation(name, limit))
         notes.append(Approximation(name, f"{window} window rounded", round(half.error, 6)))
         if trace.side == "pre":
             traces += [
@@ -116,11 +123,12 @@ def _fit(trace: Trace, amplitude: float, peak: float | None, digits: int) -> _Ha
     """The integers nearest to `amplitude * trace`, with `amplitude` in weight steps."""
     tau = min(max(round(trace.tau), 1), engine.MAX_TAU)
     decay = math.exp(-1 / tau)
-    # Without calibration, leave room for a spike in every step.
-    highest = 1 / (1 - decay)
     if peak:
-        highest = min(highest, _TRACE_HEADROOM * peak)
-    largest_impulse = max(1, int(engine.MAX_TRACE / highest))
+        highest = _TRACE_HEADROOM * peak
+    else:
+        spread = math.sqrt(ASSUMED_RATE * (1 - ASSUMED_RATE) / (1 - decay**2))
+        highest = 1 + ASSUMED_RATE / (1 - decay) + 3 * spread
+    largest_impulse = max(1, int(engine.MAX_TRACE / min(highest, 1 / (1 - decay))))
 
     # Intervals as the model counts them, and how often the engine's trace has then decayed.
     intervals = np.arange(math.ceil(5 * tau)) + (trace.side == "post")

@@ -86,6 +86,11 @@ class EngineRule:
             for t in self.terms
         ).removeprefix("+ ")
 
+    def constants(self) -> dict[str, int]:
+        """The traces, as the keyword arguments of Lava's learning rules."""
+        impulses = {f"{trace.name}_impulse": trace.impulse for trace in self.traces}
+        return impulses | {f"{trace.name}_tau": trace.tau for trace in self.traces}
+
     def plasticity(self) -> Plasticity:
         parameters: dict[Expr, float] = {}
         steps = []

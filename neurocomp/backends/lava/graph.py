@@ -97,10 +97,8 @@ class Graph:
         }
         rule = synapses.rule
         if rule and self.request.learn:
-            constants = {f"{t.name}_impulse": t.impulse for t in rule.traces}
-            constants |= {f"{t.name}_tau": t.tau for t in rule.traces}
             seed = self.request.seeds[str(synapses.connection)]
-            learning = Loihi2FLearningRule(dw=rule.text(), t_epoch=1, rng_seed=seed, **constants)
+            learning = Loihi2FLearningRule(dw=rule.text(), t_epoch=1, rng_seed=seed, **rule.constants())
             process = LearningDense(learning_rule=learning, **options)
             self._fast_state += [getattr(process, t.name) for t in rule.traces if t.tau]
         elif synapses.delay:

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PEERS := .venv-peers
+
+.PHONY: demo test lint benchmark
+
+demo: $(VENV)/ready
+	$(BIN)/python examples/digits.py build/demo
+
+test: $(VENV)/ready
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/ready $(PEERS)/ready
+	$(BIN)/python benchmarks/run.py --brian-python $(PEERS)/bin/python
+
+# lava-nc declares Python 3.10 and numpy 1 only, but runs on later ones; see docs/lava.md.
+$(VENV)/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[lava,dev]'
+	$(BIN)/pip install --quiet --no-deps --ignore-requires-python lava-nc==0.10.0
+	touch $@
+
+# Brian2 needs an older numpy, so it has an environment of its own.
+$(PEERS)/ready: benchmarks/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --requirement $<
+	touch $@

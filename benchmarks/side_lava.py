@@ -1,0 +1,63 @@
+"""Lava's stock fixed-point processes on neurocomp's integers. Only its stepping is timed."""
+
+import sys
+from functools import partial
+
+import numpy as np
+import workloads
+from workloads import Workload, report, timed
+
+import neurocomp as nc
+from neurocomp.backends.lava.shim import import_lava
+
+
+def measure(workload: Workload, learn: bool, steps: int, samples: int) -> None:
+    import_lava()
+    from lava.magma.core.learning.learning_rule import Loihi2FLearningRule
+    from lava.magma.core.run_conditions import RunSteps
+    from lava.magma.core.run_configs import Loihi2SimCfg
+    from lava.proc.dense.process import Dense, LearningDense
+    from lava.proc.io import sink, source
+    from lava.proc.lif.process import LIF
+    from lava.utils.weightutils import SignMode
+
+    program = nc.load(sys.argv[2])
+    # Samples follow each other with no reset between them, which spares Lava that work.
+    stream = workload.spikes[:steps, :samples].transpose(2, 1, 0).reshape(-1, steps * samples)
+    sender = source.RingBuffer(data=stream.astype(np.int32))
+    for synapses, layer in zip(program.synapses, program.layers, strict=True):
+        options = {
+            "weights": synapses.mantissas.astype(np.int32),
+            "weight_exp": synapses.exponent,
+            "sign_mode": SignMode[synapses.sign_mode.upper()],
+        }
+        dv, vth = (int(layer.parameters[name][0]) for name in ("dv", "vth"))
+        neurons = LIF(shape=(layer.size,), du=4095, dv=dv, vth=vth)
+        if learn:
+            rule = synapses.rule
+            engine = Loihi2FLearningRule(dw=rule.text(), rng_seed=rule.seed, **rule.constants())
+            dense = LearningDense(learning_rule=engine, **options)
+            neurons.s_out.connect(dense.s_in_bap)
+        else:
+            dense = Dense(**options)
+        sender.s_out.connect(dense.s_in)
+        dense.a_out.connect(neurons.a_in)
+        sender = neurons
+    output = sink.RingBuffer(shape=sender.s_out.shape, buffer=steps * samples)
+    sender.s_out.connect(output.a_in)
+
+    run = partial(sender.run, RunSteps(steps * samples), Loihi2SimCfg(select_tag="fixed_pt"))
+    try:
+        run()
+        spikes = output.data.get().sum()
+        seconds, _ = timed(run, 3)
+    finally:
+        sender.stop()
+    report("fixed point", seconds, steps, samples, spikes)
+
+
+if __name__ == "__main__":
+    workloads.main(
+        inference=partial(measure, learn=False, steps=100, samples=20),
+        learning=partial(measure, learn=True, steps=300, samples=1),
+    )

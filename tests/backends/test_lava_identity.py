@@ -1,0 +1,136 @@
+"""The cpu back end against real Lava, and both against a recorded chip."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import neurocomp as nc
+from neurocomp.backends import cpu, lava
+from neurocomp.backends.job import Job
+from neurocomp.rules.engine import EngineRule, EngineTrace, Term
+from support import (
+    BACKENDS,
+    SHARED_DATA,
+    needs_data,
+    needs_lava,
+    one_layer,
+    random_model,
+    random_spikes,
+)
+
+
+def assert_identical(program, x, learn=False, seed=None):
+    """Compares the integers themselves, and returns the cpu back end's."""
+    kinds = ("spikes", "voltage", "membrane")
+    job = Job({"input": x}, tuple((y.name, k) for y in program.layers for k in kinds), learn, seed)
+    ours, theirs = cpu.execute(program, job), lava.execute(program, job)
+    for signal in job.signals:
+        assert np.array_equal(ours.signals[signal], theirs.signals[signal]), signal
+    assert ours.signals["lif1", "spikes"].any()
+    assert ours.learned.keys() == theirs.learned.keys()
+    for synapses in program.synapses:
+        if learn and synapses.rule:
+            name = synapses.connection
+            assert np.array_equal(ours.learned[name], theirs.learned[name]), name
+            assert not np.array_equal(ours.learned[name], synapses.mantissas)
+    return ours
+
+
+def edited(program, synapses=(), **parameters):
+    """A one-layer program with integers that the compiler would not choose."""
+    (layer,) = program.layers
+    values = {key: np.full(layer.size, value, np.int32) for key, value in parameters.items()}
+    return replace(
+        program,
+        layers=(replace(layer, parameters=layer.parameters | values),),
+        synapses=(replace(program.synapses[0], **dict(synapses)), *program.synapses[1:]),
+    )
+
+
+@needs_lava
+@pytest.mark.parametrize("seed", range(9))
+def test_random_networks(seed):
+    model = random_model(seed, largest=300 if seed % 4 == 1 else 40)
+    x = random_spikes(seed, 1000, 2, model.fc1.in_features, rate=0.6 if seed == 1 else 0.2)
+    if seed % 3 == 0:
+        x = np.random.default_rng(seed).normal(0.2, 1, x.shape)
+    assert_identical(nc.compile(model.network(), calibration=None if seed % 3 == 1 else x), x)
+
+
+@needs_lava
+@pytest.mark.parametrize("seed", range(6))
+def test_random_networks_that_learn(seed):
+    model = random_model(seed, plastic=True, largest=100 if seed == 2 else 30)
+    x = random_spikes(seed, 700, 3, model.fc1.in_features, rate=0.1)
+    program = nc.compile(model.network(), calibration=x if seed % 2 else None)
+    assert_identical(program, x, learn=True, seed=seed if seed % 3 else None)
+
+
+@needs_lava
+def test_one_sample_in_many_kernel_calls(monkeypatch):
+    monkeypatch.setattr(cpu.engine, "_VALUES_PER_CALL", 64 * 2)
+    model = next(m for m in (random_model(s, plastic=True) for s in range(99)) if m.skip)
+    x = random_spikes(0, 101, 2, model.fc1.in_features)
+    assert_identical(nc.compile(model.network()), x, learn=True)
+
+
+@needs_lava
+@pytest.mark.parametrize("reset", ["zero", "subtract"])
+def test_overflow(reset):
+    weights = np.random.default_rng(0).uniform(-1, 1, (8, 40)) + np.linspace(-1, 1, 8)[:, None]
+    program = nc.compile(one_layer(weights, beta=0.99, reset=reset).network())
+    program = edited(program, {"exponent": 7})
+    assert assert_identical(program, random_spikes(0, 300, 1, 40, rate=0.5)).overflows["lif1"] > 0
+
+
+@needs_lava
+@pytest.mark.parametrize("seed", range(4))
+def test_arbitrary_engine_rules(seed):
+    """Large terms in any order, which saturate the engine's sum and its traces."""
+    rng = np.random.default_rng(seed)
+    names, bounds = ["x1", "x2", "y1", "y2", "y3"], (-1, 0) if seed % 2 else (0, 1)
+    traces = [
+        EngineTrace(n, int(rng.integers(1, 128)), int(rng.choice([0, 2, 9, 50]))) for n in names
+    ]
+    terms = [
+        Term(int(rng.choice([-8, -5, -1, 3, 7])), int(rng.integers(-7, 1)), gate, str(name))
+        for gate in ("x0", "y0") * 3
+        for name in rng.choice(names, 1)
+    ]
+    weights = rng.uniform(*bounds, (6, 10))
+    model = one_layer(weights, np.full(6, 0.3 + seed % 2), nc.rules.stdp(bounds=bounds))
+    program = nc.compile(model.network())
+    rule = EngineRule(tuple(traces), tuple(terms), program.synapses[0].sign_mode, 11)
+    assert_identical(edited(program, {"rule": rule}), random_spikes(seed, 400, 1, 10), learn=True)
+
+
+@needs_lava
+def test_a_learned_program_keeps_its_weights_in_lava(tmp_path):
+    rule = nc.rules.stdp(0.03, 0.03, bounds=(-1, 1))
+    model = one_layer(np.random.default_rng(0).uniform(-0.5, 1, (6, 20)), rule=rule)
+    x = random_spikes(0, 200, 1, 20, rate=0.1)
+    learned = nc.run(nc.compile(model.network(), calibration=x), x, learn=True)
+    learned.model.save(tmp_path / "learned.ncp")
+    program = nc.load(tmp_path / "learned.ncp")
+    assert (program.synapses[0].mantissas % 2).any()
+    assert_identical(program, x)
+    silent = nc.run(program, 0 * x, "lava", learn=True)
+    assert np.array_equal(silent.weights["fc1"], learned.weights["fc1"])
+
+
+@needs_data
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_recorded_loihi_2_trace(backend):
+    chip = np.loadtxt(SHARED_DATA / "nir" / "lif_lava_loihi_fixed.csv", delimiter=",")
+    program = nc.compile(nc.read_nir(SHARED_DATA / "nir" / "lif_norse.nir", 1e-4, "zero"))
+    weights = {"mantissas": np.array([[10]], np.int16), "exponent": 0}
+    program, name = edited(program, weights, dv=163, vth=25), program.layers[0].name
+    result = nc.run(program, chip[:, :1, None], backend, record=[name])
+
+    # The recording is in the chip's time, one step behind the model's.
+    assert (np.flatnonzero(result.output) + program.latency).tolist() == [461, 511, 711, 761]
+    assert np.array_equal(result.output.ravel()[:-1], chip[1:, 2])
+    voltages = np.rint(result.voltages[name] / program.voltage_unit(name)).ravel()
+    # On the four firing steps the chip reads 128 where Lava's model has 0.
+    assert np.array_equal(voltages[:-1], chip[1:, 1] - 128 * chip[1:, 2])

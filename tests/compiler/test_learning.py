@@ -1,0 +1,114 @@
+"""STDP on Lava's stock engine against the float rule."""
+
+import numpy as np
+import pytest
+import snntorch as snn
+import torch
+from torch import nn
+
+import neurocomp as nc
+from support import BOUNDS, Chain, one_layer, random_spikes, set_weights
+
+RATES = [0.005, 0.01, 0.02]
+INTERVALS = np.arange(-60, 61)  # post minus pre
+
+
+def window_model(rule):
+    """A teacher makes the neuron fire; the plastic synapses, one an interval, are too weak to."""
+    size = 1 + len(INTERVALS)
+    model = nn.Module()
+    model.plastic, model.teacher = nn.Linear(size, 1, bias=False), nn.Linear(size, 1, bias=False)
+    model.lif = snn.Leaky(0.0, threshold=3.0, reset_mechanism="zero", init_hidden=True)
+    model.forward = lambda x: model.lif(model.plastic(x) + model.teacher(x))
+    set_weights(model.plastic, np.full((1, size), 0.5))
+    set_weights(model.teacher, 4 * np.eye(1, size))
+    nc.attach(model.plastic, rule)
+    return nc.from_snntorch(model, torch.zeros(1, size))
+
+
+def window(model, pairs, runs):
+    """The mean change per pair. Runs are short, to keep the weights off their bounds."""
+    changes = []
+    for run in range(runs):
+        # Lava rounds weights with the same numbers in every run, so each run starts later.
+        x = np.zeros((len(INTERVALS) + run, pairs, 1 + len(INTERVALS)), np.uint8)
+        x[run + 60, :, 0] = 1
+        x[run + 60 - INTERVALS, :, 1 + np.arange(len(INTERVALS))] = 1
+        result = nc.run(model, x, learn=True, seed=run)
+        assert result.output.sum() == result.output[run + 60].sum() == pairs
+        changes.append(result.weights["plastic"] - nc.run(model, x[:1]).weights["plastic"])
+    return np.mean(changes, axis=0)[0, 1:] / pairs
+
+
+@pytest.mark.parametrize("rate", RATES)
+@pytest.mark.parametrize(("tau_plus", "tau_minus"), [(20, 20), (16.8, 33.7), (5, 10)])
+def test_the_window_is_within_5_percent_at_every_interval(rate, tau_plus, tau_minus):
+    network = window_model(nc.rules.stdp(rate, 1.2 * rate, tau_plus, tau_minus))
+    program = nc.compile(network, "loihi2-stock")
+    expected = rate * np.where(
+        INTERVALS >= 0, np.exp(-INTERVALS / tau_plus), -1.2 * np.exp(INTERVALS / tau_minus)
+    )
+    assert np.allclose(window(network, 16, 1), expected, atol=rate * 1e-3)
+    assert np.abs(window(program, 16, 100) - expected).max() < 0.05 * rate
+
+
+def correlated_group(seed, steps=3000, rate=0.04):
+    """60 inputs at one rate. The first 20 copy a common train 90% of the time."""
+    rng = np.random.default_rng(seed)
+    x, common = rng.random((steps, 1, 60)) < rate, rng.random((steps, 1, 1)) < rate
+    x[:, :, :20] = np.where(rng.random((steps, 1, 20)) < 0.9, common, x[:, :, :20])
+    return x
+
+
+@pytest.mark.parametrize("rate", RATES)
+@pytest.mark.parametrize("calibrated", [False, True])
+@pytest.mark.parametrize("seed", range(5))
+def test_fixed_point_learns_what_float_learns(rate, calibrated, seed):
+    weights, x = np.random.default_rng(seed).uniform(0.3, 0.7, (8, 60)), correlated_group(seed)
+    network = one_layer(weights, rule=nc.rules.stdp(rate, 1.2 * rate), threshold=7.0).network()
+    program = nc.compile(network, "loihi2-stock", correlated_group(99) if calibrated else None)
+    (learning,) = nc.validate(program, x, learn=True).learning
+    assert learning.float_change[:, :20].mean() > learning.float_change[:, 20:].mean() + 0.1
+    assert learning.correlation >= 0.95
+
+
+@pytest.mark.parametrize("bounds", [*BOUNDS, (-1.0, 1.0), (0.9, 1.0), (-0.5, -0.1), (-1e-4, 1.0)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_weights_stop_at_the_rules_bounds(bounds, sign):
+    low, high = bounds
+    rule = nc.rules.stdp(sign * 0.05 * (high - low), 0, 3, 3, bounds)
+    model = one_layer(np.full((2, 3), (low + high) / 2), np.full(2, 4.0), rule)
+    x = random_spikes(0, 400, 1, 3)
+    weights = nc.run(nc.compile(model.network(), calibration=x), x, learn=True).weights["fc1"]
+    assert np.float32(low) <= weights.min() and weights.max() <= np.float32(high)
+    assert np.allclose(weights, high if sign > 0 else low, atol=0.005 * max(-low, high))
+
+
+def test_a_saturated_trace_is_reported_and_calibration_cures_it():
+    network = one_layer([[0.5]], rule=nc.rules.stdp(0.002, 0.001), threshold=2.0).network()
+    x = np.ones((40, 1, 1))
+    assert "pre trace saturates at a steady" in str(nc.compile(network).approximations)
+    with pytest.warns(nc.NeurocompWarning, match="fc1 .* calibration"):
+        assert nc.run(nc.compile(network), x, learn=True).overflows["fc1"] > 0
+    assert not nc.run(nc.compile(network, calibration=x), x, learn=True).overflows
+
+
+@pytest.mark.parametrize(
+    ("rule", "options", "message"),
+    [
+        (nc.rules.stdp(bounds=(0, 0.4)), {}, "fc1: 1 weights lie outside its rule's bounds"),
+        (nc.rules.stdp(a_plus=1e-7), {}, "fc1: the chip would miss the pre-before-post half"),
+        (nc.rules.stdp(tau_plus=0.02), {}, "whole number of steps"),
+        (nc.rules.stdp(), {"input_range": (0, 2)}, "fc1: its rule needs spikes"),
+    ],
+)
+def test_rules_that_the_chip_cannot_keep_are_refused(rule, options, message):
+    with pytest.raises(nc.NeurocompError, match=message):
+        nc.compile(one_layer([[0.5]], rule=rule).network(), **options)
+
+
+def test_a_rule_on_a_skip_connection_is_refused():
+    model = Chain([2, 2, 2], [snn.Leaky(0.9), snn.Leaky(0.9)], skip=True)
+    nc.attach(model.skip, nc.rules.stdp(bounds=(-1, 1)))
+    with pytest.raises(nc.NeurocompError, match="skip: skips a layer"):
+        nc.compile(model.network())

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+import neurocomp as nc
+from support import one_layer, random_spikes
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(autouse=True)
+def _seed_torch():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def network():
+    weights = np.random.default_rng(0).uniform(0, 0.5, (6, 20))
+    rule = nc.rules.stdp(0.01, 0.012, 10, 10, bounds=(0, 0.5))
+    return one_layer(weights, np.full(6, 0.01), rule, threshold=2.0).network()
+
+
+@pytest.fixture
+def spikes():
+    return random_spikes(0, 80, 6, 20, rate=0.05)
+
+
+@pytest.fixture
+def program(network):
+    return nc.compile(network)

@@ -1,0 +1,247 @@
+"""What the importer takes, what it refuses, and what it leaves alone."""
+
+import copy
+import random
+
+import numpy as np
+import pytest
+import snntorch as snn
+import torch
+from snntorch import utils
+from snntorch.functional.probe import OutputMonitor
+from snntorch.functional.stdp_learner import STDPLearner
+from torch import nn
+
+import neurocomp as nc
+from neurocomp.frontends.snntorch import importer
+from support import Chain, one_layer, random_spikes
+
+STEPS, SAMPLES = 9, 3
+
+
+def leaky(**options):
+    return snn.Leaky(0.8, threshold=0.3, init_hidden=True, **options)
+
+
+class Model(nn.Module):
+    """Two layers, and any function as `forward`."""
+
+    def __init__(self, forward):
+        super().__init__()
+        self.fc1, self.lif1, self.fc2, self.lif2 = (
+            nn.Linear(6, 6),
+            leaky(),
+            nn.Linear(6, 6),
+            leaky(),
+        )
+        self.function = forward
+
+    def step(self, x):
+        return self.lif2(self.fc2(self.lif1(self.fc1(x))))
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def over_time(m, x):
+    utils.reset(m)
+    return torch.stack([m.step(x[t].view(x.size(1), -1)) for t in range(x.shape[0])])
+
+
+def static(m, x):
+    utils.reset(m)
+    return torch.stack([m.step(x.flatten(1)) for _ in range(STEPS)], dim=0)
+
+
+def batch_first(m, x):
+    utils.reset(m)
+    return torch.stack([m.step(x[:, t]) for t in range(x.shape[1])], dim=1)
+
+
+def layer_by_layer(m, x):
+    utils.reset(m)
+    hidden = torch.stack([m.lif1(current) for current in m.fc1(x)])
+    output = torch.zeros_like(hidden)
+    for t, current in enumerate(m.fc2(hidden)):
+        output[t] = m.lif2(current)
+    return output
+
+
+@pytest.mark.parametrize("samples", [SAMPLES, STEPS, 1])
+@pytest.mark.parametrize("forward", [Model.step, over_time, static, batch_first, layer_by_layer])
+def test_styles_of_forward(forward, samples):
+    model, x = Model(forward), torch.randn(STEPS, samples, 6) * 3
+    if forward is static:
+        x = x[0].expand(STEPS, -1, -1)
+    examples = {Model.step: x[0], static: x[0], batch_first: x.transpose(0, 1)}
+    network = nc.from_snntorch(model, examples.get(forward, x))
+    expected = over_time(model, x).detach().numpy()
+    assert expected.any()
+    assert np.array_equal(nc.run(network, x).output, expected)
+
+
+@pytest.mark.parametrize(
+    ("forward", "example"),
+    [
+        (Model.step, (6,)),
+        (Model.step, (STEPS, SAMPLES, 6)),
+        (lambda m, x: m.step(x.view(7, -1)), (7, 6)),
+        (lambda m, x: torch.stack([m.step(step) for step in x]), (STEPS, 6)),
+        (over_time, (1, SAMPLES, 6)),
+    ],
+)
+def test_unusual_examples(forward, example):
+    model, x = Model(forward), torch.randn(STEPS, SAMPLES, 6) * 3
+    network = nc.from_snntorch(model, torch.zeros(example))
+    assert np.array_equal(nc.run(network, x).output, over_time(model, x).detach())
+
+
+def test_sequential_with_images_dropout_and_two_outputs():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(12, 5), nn.Dropout(), leaky(output=True))
+    x = torch.rand(STEPS, SAMPLES, 1, 3, 4)
+    result = nc.run(nc.from_snntorch(model, x[0]), x)
+    assert model.training
+    spikes, membranes = map(torch.stack, zip(*map(model.eval(), x), strict=True))
+    assert np.array_equal(result.output, spikes.detach())
+    assert np.allclose(result.outputs["3.membrane"], membranes.detach(), atol=1e-5)
+
+
+def test_the_model_and_the_random_state_are_untouched():
+    def forward(m, x):
+        m.calls.append(random.random() + np.random.rand() + torch.rand(1))
+        m.fc1.bias.data.clamp_(-0.01, 0.01)
+        return over_time(m, x)
+
+    model, bystander, x = Model(forward), leaky(), torch.rand(STEPS, SAMPLES, 6)
+    model.calls = []
+    monitor = OutputMonitor(model, snn.Leaky)
+    model.step(x[0]), bystander(x[0])  # leaves membranes that need gradients
+    membranes = [(n, n.mem, n.mem.clone()) for n in (model.lif1, model.lif2, bystander)]
+    weights, records = copy.deepcopy(model.state_dict()), len(monitor.records)
+    states = random.getstate(), np.random.get_state()[1].copy(), torch.get_rng_state()
+
+    nc.from_snntorch(model, x)
+
+    assert all(n.mem is mem and torch.equal(mem, values) for n, mem, values in membranes)
+    assert all(torch.equal(weights[key], value) for key, value in model.state_dict().items())
+    assert model.training and not model.calls and len(monitor.records) == records
+    assert not any(module._forward_pre_hooks for module in model.modules())
+    assert random.getstate() == states[0]
+    assert np.array_equal(np.random.get_state()[1], states[1])
+    assert torch.equal(torch.get_rng_state(), states[2])
+
+
+def test_the_network_shares_no_memory_with_the_model():
+    model = one_layer([[0.5]])
+    network = model.network()
+    model.fc1.weight.data += 1
+    assert network.connections[0].weights == 0.5
+
+
+def test_the_probe_makes_silent_layers_fire(monkeypatch):
+    model = Chain([4, 4, 4, 4], [snn.Leaky(0.9, threshold=1000.0) for _ in range(3)])
+    seen, compare = [], importer.compare
+    monkeypatch.setattr(importer, "compare", lambda *args: (seen.append(args[3]), compare(*args)))
+    network = model.network()
+    assert all(any(spikes.any() for spikes, _ in steps) for steps in seen[-1].steps.values())
+    assert all((p.parameters["threshold"] == 1000).all() for p in network.populations)
+    assert model.lif3.threshold == 1000
+
+
+def test_a_rule_survives_copying_and_stays_out_of_the_state_dict():
+    model = one_layer([[0.5]])
+    keys, rule = list(model.state_dict()), nc.rules.stdp()
+    nc.attach(model.fc1, rule, post=model.lif1)
+    assert list(model.state_dict()) == keys
+    assert copy.deepcopy(model).network().connections[0].rule == rule
+
+
+@pytest.mark.parametrize(
+    ("layers", "message"),
+    [
+        (lambda: [nn.Sigmoid(), leaky()], r"1 \(Sigmoid\) applies sigmoid"),
+        (lambda: [nn.BatchNorm1d(6), leaky()], r"1 \(BatchNorm1d\)"),
+        (lambda: [nn.Unflatten(1, (1, 6)), nn.Conv1d(1, 1, 1), leaky()], r"2 \(Conv1d\)"),
+        (lambda: [nn.LSTMCell(6, 6)], r"1 \(LSTMCell\)"),
+        (lambda: [snn.Synaptic(0.9, 0.8, init_hidden=True)], r"1 \(Synaptic\) is not supported"),
+        (lambda: [snn.RLeaky(0.9, linear_features=6, init_hidden=True)], r"1 \(RLeaky\)"),
+        (lambda: [nn.Linear(6, 6), leaky()], r"1 \(Linear\) must read the model's input or spikes"),
+        (lambda: [leaky(), leaky()], r"2 \(Leaky\) must read the output of an nn.Linear"),
+        (lambda: [leaky(), nn.Linear(6, 2)], "returns the current of 2"),
+        (lambda: [leaky(reset_mechanism="none")], r'1 \(Leaky\): reset_mechanism="none"'),
+        (lambda: [leaky(graded_spikes_factor=2.0)], "graded_spikes_factor"),
+        (lambda: [leaky(state_quant=torch.round)], "state_quant"),
+        (lambda: [leaky(spike_grad=torch.sigmoid)], "1: the imported network differs"),
+    ],
+)
+def test_unsupported_layers_are_refused_by_name(layers, message):
+    with pytest.raises(nc.NeurocompError, match=message):
+        nc.from_snntorch(nn.Sequential(nn.Linear(6, 6), *layers()), torch.zeros(SAMPLES, 6))
+
+
+def scaled_in_place(m, x):
+    current = m.fc1(x)
+    current *= 2
+    return m.lif1(current)
+
+
+def scaled_through_a_view(m, x):
+    current = m.fc1(x)
+    current[:, :2].mul_(2)
+    return m.lif1(current)
+
+
+def forgetful(m, x):
+    m.lif1.reset_mem()
+    return m.lif1(m.fc1(x))
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (scaled_in_place, r"applies mul to the current of fc1.*\n.*import.py:\d+: current \*= 2"),
+        (scaled_through_a_view, "lif1: the imported network differs"),
+        (forgetful, "lif1: the imported network differs"),
+        (lambda m, x: m.step(x[:, [1, 0, 2, 3, 4, 5]]), "lif1: the imported network differs"),
+        (lambda m, x: m.step(x) if x.sum() > 0 else m.step(-x), "cannot be followed"),
+        (lambda m, x: m.lif2(m.fc1(m.lif1(m.fc1(x)))), "fc1 .* used twice"),
+        (lambda m, x: m.step(x)[:, :3], "returns only part of the spikes of lif2"),
+        (lambda m, x: static(m, x).sum(0), "applies sum"),
+        (lambda m, x: m.step(torch.bernoulli(x.clamp(0, 1))), "applies clamp"),
+        (lambda m, x: m.step(x[:, :5]), "does not run on an example of shape"),
+    ],
+)
+def test_what_would_change_the_meaning_is_refused(forward, message):
+    with pytest.raises(nc.NeurocompError, match=message):
+        nc.from_snntorch(Model(forward), torch.zeros(SAMPLES, 6))
+
+
+def test_a_changed_reset_mode_keeps_its_real_meaning():
+    model, x = one_layer([[0.7]], reset="subtract"), random_spikes(0, 40, 1, 1, rate=0.9)
+    model.lif1.reset_mechanism = "zero"  # snntorch ignores this under a delayed reset
+    assert np.array_equal(nc.run(model.network(), x).output, model(torch.tensor(x))[0].detach())
+    model.lif1.reset_delay = False  # and now mixes the two modes
+    with pytest.raises(nc.NeurocompError, match="changed after construction"):
+        model.network()
+
+
+def test_no_rule_is_dropped():
+    model, x = Model(Model.step), torch.zeros(SAMPLES, 6)
+    nc.attach(model.fc1, nc.rules.stdp(), post=model.lif2)
+    with pytest.raises(nc.NeurocompError, match="fc1: feeds lif1, but"):
+        nc.from_snntorch(model, x)
+    model = Model(lambda m, x: m.lif1(m.fc1(x)))
+    nc.attach(model.fc2, nc.rules.stdp())
+    with pytest.raises(nc.NeurocompError, match="fc2: has a rule attached, but"):
+        nc.from_snntorch(model, x)
+    model = Model(Model.step)
+    model.learner = STDPLearner(model.fc1, model.lif1, 10, 10)
+    with pytest.raises(nc.NeurocompError, match="learner: snntorch's STDPLearner"):
+        nc.from_snntorch(model, x)
+    with pytest.raises(nc.NeurocompError, match="must be an nn.Linear, not Leaky"):
+        nc.attach(model.lif1, nc.rules.stdp())
+
+
+def test_nan_weights_are_refused():
+    with pytest.raises(nc.NeurocompError, match=r"fc1: weights: 1 values are NaN.*\[0, 1\]"):
+        one_layer([[0.5, np.nan]]).network()

@@ -19,7 +19,9 @@ def build(workload: Workload) -> tuple[b2.Network, b2.SpikeMonitor]:
     bump = b2.Synapses(inputs, inputs, on_pre="x_post += 1")
     bump.connect(j="i")
 
-    neurons = b2.NeuronGroup(len(weights), "v : 1\ny : 1", threshold="v > theta", reset="v = 0; y += 1")
+    neurons = b2.NeuronGroup(
+        len(weights), "v : 1\ny : 1", threshold="v > theta", reset="v = 0; y += 1"
+    )
     neurons.run_regularly("v *= beta; y *= decay", when="start")
     synapses = b2.Synapses(
         inputs,

@@ -38,7 +38,10 @@ def inference(workload: Workload) -> None:
         neuron.size = linear.out_features
         neuron.spike_grad = neuron._surrogate_bypass  # what surrogate_disable=True selects
     with torch.inference_mode():
-        for mode, step in (("eager", model), ("torch.compile", torch.compile(model, dynamic=False))):
+        for mode, step in (
+            ("eager", model),
+            ("torch.compile", torch.compile(model, dynamic=False)),
+        ):
             for size in (125, 250, 1000):
                 batches = [batch.contiguous() for batch in x.split(size, dim=1)]
                 seconds, spikes = timed(partial(run, step, batches), 3)

@@ -38,7 +38,7 @@ def learning() -> Workload:
     rng = np.random.default_rng(0)
     weights = rng.uniform(0, W_MAX, (400, 784)).astype(np.float32)
     spikes = rng.random((20_000, 1, 784), np.float32) < 0.009
-    return Workload([weights], 1.66, spikes.astype(np.float32))
+    return Workload([weights], 1.71, spikes.astype(np.float32))
 
 
 def timed(work: Callable[[], Any], repeats: int = REPEATS) -> tuple[list[float], Any]:

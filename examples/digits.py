@@ -62,8 +62,9 @@ def main(folder: Path) -> bool:
     calibration, x = encode(train_images[:100]), encode(test_images)
 
     print("Attaching STDP, going through NIR and compiling for loihi2", flush=True)
+    # Depression outweighs potentiation, so the rates do not run away.
     rule = nc.rules.stdp(
-        a_plus=0.002, a_minus=0.0024, tau_plus=5, tau_minus=5, bounds=(-BOUND, BOUND)
+        a_plus=0.005, a_minus=0.005, tau_plus=5, tau_minus=10, bounds=(-BOUND, BOUND)
     )
     nc.attach(model.fc1, rule, post=model.lif1)
     nc.from_snntorch(model, calibration).write_nir(folder / "net.nir")

@@ -96,6 +96,8 @@ class Network:
             require_array(f"{c.name}: weights", c.weights, shape, np.float32)
             if c.bias is not None:
                 require_array(f"{c.name}: bias", c.bias, shape[:1], np.float32)
+        for p in self.populations:
+            require(p.neuron.input.range.real, f"{p.name}: a network's neurons compute in float")
         for output in self.outputs:
             require(output.population in fed, f"output {output.name!r} reads no population")
 

@@ -7,7 +7,7 @@ from neurocomp.compiler.calibration import Peaks, measure_peaks
 from neurocomp.compiler.inputs import choose_formats, declared_ranges, input_approximations
 from neurocomp.compiler.neurons import choose_neuron, lower_population
 from neurocomp.compiler.rules import lower_rule
-from neurocomp.compiler.scales import choose_scale
+from neurocomp.compiler.scales import choose_scale, floor_bias
 from neurocomp.compiler.synapses import lower_bias, lower_connection
 from neurocomp.compiler.timing import align
 from neurocomp.compiler.violations import find_violations
@@ -74,15 +74,18 @@ def _lower(
     name, plastic = population.name, [c.name for c in network.connections if c.rule]
     neuron = choose_neuron(network, population, chip)
     scale = choose_scale(network, population, neuron, chip, formats, peaks)
+    parts: list[Synapses | Approximation] = []
     for connection in network.into(name):
         rule = None
         if connection.rule:
             seed = connection_seed(0, plastic.index(connection.name), len(plastic))
             rule, approximations = lower_rule(connection, chip, peaks, seed)
-            yield from approximations
+            parts += approximations
         source = formats.get(connection.source, InputFormat())
         delay = lags[name] - lags[connection.source] - 1
-        yield from lower_connection(connection, scale.unit / source.step, chip, delay, rule)
+        parts += lower_connection(connection, scale.unit / source.step, chip, delay, rule)
+    yield from parts
+    yield floor_bias(population, scale, [part for part in parts if isinstance(part, Synapses)])
     bias, fine_bias = lower_bias(name, network.bias(name), scale.unit, chip, lags[name] - 1)
     yield from bias
     yield from lower_population(population, neuron, scale, fine_bias, lags[name], chip)

@@ -12,11 +12,10 @@ from neurocomp.compiler.grids import PlasticGrid
 from neurocomp.network import Connection, Network, Population
 from neurocomp.neurons import Neuron
 from neurocomp.profile import Profile
-from neurocomp.program import InputFormat
+from neurocomp.program import Approximation, InputFormat, Synapses
 
 _HEADROOM = 4.0  # over what calibration saw
-# In thresholds. Room that is kept whatever calibration saw, since it costs no useful precision.
-_INPUT_ROOM = 32.0
+# In thresholds. Without calibration, a voltage further below zero than this saturates.
 _VOLTAGE_ROOM = 128.0
 _ROUNDING_MARGIN = 1.05  # rounded weights can sum to more than the real ones
 
@@ -46,23 +45,25 @@ def choose_scale(
         # A threshold set out of reach, to read the membrane, need not be any further than that.
         threshold = np.minimum(threshold, 2 * min(worst_voltage.max(), threshold.max()))
 
-    input_room, voltage_room = worst_input, _VOLTAGE_ROOM * threshold
-    if name in peaks.inputs:
-        seen = np.maximum(_HEADROOM * peaks.inputs[name], _INPUT_ROOM * threshold)
-        input_room = np.minimum(worst_input, seen)
-        voltage_room = np.maximum(voltage_room, _HEADROOM * peaks.membranes[name])
-    voltage_room = np.maximum(np.minimum(voltage_room, worst_voltage), threshold + input_room)
-    largest_voltage = fixed.signed(chip.neuron.state_bits).high // 2**chip.neuron.input_shift
     steps = {c: _ideal_steps(c, chip) * form.step for c, form in sources.items()}
-    finest = np.maximum.reduce(
-        [
+    largest_voltage = fixed.signed(chip.neuron.state_bits).high // 2**chip.neuron.input_shift
+
+    def finest_unit(input_room: np.ndarray, voltage_room: np.ndarray) -> np.ndarray:
+        input_room = np.minimum(input_room, worst_input)
+        voltage_room = np.maximum(np.minimum(voltage_room, worst_voltage), threshold + input_room)
+        floors = [
             input_room / fixed.signed(limits.accumulator_bits).high,
             voltage_room / largest_voltage,
             2 * worst_input / fixed.ACTIVATION.high,
             bias / 2.0 ** (limits.max_exponent + fixed.WEIGHT_BITS - 1),
             *(step / 2.0**limits.max_exponent for step in steps.values()),
         ]
-    )
+        return np.max(floors, axis=0)
+
+    finest = safe = finest_unit(worst_input, _VOLTAGE_ROOM * threshold)
+    if name in peaks.inputs:
+        seen = (np.maximum(peak[name], threshold) for peak in (peaks.inputs, peaks.membranes))
+        finest = finest_unit(*(_HEADROOM * values for values in seen))
 
     # The leading connection gets its ideal step, and so fills its range of mantissas.
     lead = max(steps, key=lambda c: (c.rule is not None, steps[c].max()))
@@ -75,7 +76,10 @@ def choose_scale(
         # A scale for each row. A row of tiny weights must not coarsen the others' exponent.
         shape = np.maximum(steps[lead], finest * np.median(steps[lead] / finest) / 2)
         shape = shape if shape.all() else finest
-    level, step = (finest / shape).max(), (steps[lead] / shape).max()
+    step = (steps[lead] / shape).max()
+    # Safety beyond what calibration asks for is free, until it takes a negative exponent:
+    # that rounds every sum down, and so biases the voltage.
+    level = max((finest / shape).max(), min((safe / shape).max(), step))
     if step:
         exponent = math.floor(math.log2(step / level) + 1e-9)
         if lead.rule or exponent >= limits.min_exponent:
@@ -83,6 +87,13 @@ def choose_scale(
     if is_stock and not lead.rule and level <= 1:
         level = 1 / math.floor(1 / level + 1e-9)  # makes the threshold a whole number
     return Scale(level * shape, threshold)
+
+
+def floor_bias(population: Population, scale: Scale, synapses: list[Synapses]) -> Approximation:
+    """What negative exponents cost, on average, in a step that has input."""
+    lost = sum((1 - 2.0**s.exponent) / 2 for s in synapses if s.exponent < 0)
+    error = round(float((lost * scale.unit / scale.threshold).max()), 6)
+    return Approximation(population.name, "input rounded down (thresholds a step)", error)
 
 
 def _worst_sum(connection: Connection, source: InputFormat) -> np.ndarray:

@@ -10,6 +10,10 @@ from neurocomp.expr.nodes import Expr, walk
 from neurocomp.expr.operations import OPERATIONS
 
 _LONGEST_TERM = 200
+# The operations that need no brackets as the left operand of each.
+_CHAINS = {"multiply": ["multiply"]} | {
+    op: ["add", "subtract"] for op in ("add", "subtract", "greater")
+}
 
 
 def equation(root: Expr, names: Mapping[Expr, str] | None = None) -> str:
@@ -24,6 +28,7 @@ def equation(root: Expr, names: Mapping[Expr, str] | None = None) -> str:
             or not OPERATIONS[node.op].template.startswith("{")
             or not OPERATIONS[parent.op].template.startswith("{")
             or (node.op == "multiply" and parent.op in ("add", "subtract", "greater"))
+            or (node.op in _CHAINS.get(parent.op, ()) and node is not parent.args[1])
         )
         return text[node] if bare else f"({text[node]})"
 

@@ -88,5 +88,5 @@ class Approximation:
     error: float | None = None  # relative, where one figure can say it
 
     def __str__(self) -> str:
-        figure = "" if self.error is None else f": {self.error:.2%}"
-        return f"{self.subject}: {self.description}{figure}"
+        text = f"{self.subject}: {self.description}"
+        return text if self.error is None else f"{text}: {100 * self.error:.3g}%"

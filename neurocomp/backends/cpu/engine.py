@@ -4,20 +4,22 @@ Nothing feeds back and rules are local, so a stage can take many steps before th
 starts. Its weights then stay in cache, and its time loop stays inside the kernel.
 """
 
+import math
+import mmap
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from functools import cache
+from collections.abc import Callable
+from functools import partial
 from threading import Event
+from typing import Any
 
 import numba
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from neurocomp.backends.cpu.plan import Stage, padded, stages_of
 from neurocomp.backends.cpu.simd import WORD
 from neurocomp.backends.cpu.spikes import pack, unpack
 from neurocomp.backends.cpu.state import Learner, StageState
+from neurocomp.backends.cpu.threads import in_background, in_parallel, single_threaded_blas
 from neurocomp.backends.job import Job, Recording, Signal
 from neurocomp.errors import require
 from neurocomp.network import Network
@@ -25,15 +27,16 @@ from neurocomp.program import Program
 
 # Values (sample-steps times the widest layer) in one kernel call: enough to hide Python's
 # overhead, few enough to bound memory and to answer Ctrl-C.
-_VALUES_PER_CALL = 1 << 23
-_FEWEST_VALUES_PER_THREAD = 1 << 19
-# Blocks never depend on the thread count, so that float results cannot either.
-_BLOCKS_WANTED = 8
+_VALUES_PER_CALL = 1 << 22
+_FEWEST_VALUES_PER_THREAD = 1 << 20
+_BLOCKS_WANTED = 16
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def _small_page_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """numpy asks for huge pages, which a virtual machine can take longer to supply than the
+    whole run. Small ones come steadily enough for a second thread to hide them."""
+    memory = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 def execute(model: Network | Program, job: Job) -> Recording:
@@ -54,10 +57,16 @@ class _Run:
         self.total_steps = job.steps + max(stage.lag for stage in self.stages)
         widest = max(max(link.weights.shape) for stage in self.stages for link in stage.links)
         self.rows_per_call = max(1, _VALUES_PER_CALL // padded(widest))
-        self.fewest_rows = _FEWEST_VALUES_PER_THREAD // padded(widest)
+        self.fewest_rows = max(1, _FEWEST_VALUES_PER_THREAD // padded(widest))
+        # Steps that must run in order leave a thread free to write out the results.
+        self.threads, self.blocks = job.threads or numba.config.NUMBA_NUM_THREADS, self._blocks()
+        self.in_order = self.threads == 1 or len(self.blocks) == 1 or bool(self.learners)
+        is_long = job.samples * self.total_steps > self.rows_per_call
+        self.writes_aside = self.in_order and is_long and self.threads > 1
+        zeros = _small_page_zeros if self.writes_aside else np.zeros
         by_name = {stage.population.name: stage for stage in self.stages}
         self.signals: dict[Signal, np.ndarray] = {
-            (name, signal): np.zeros(
+            (name, signal): zeros(
                 (job.steps, job.samples, by_name[name].population.size),
                 np.float32 if signal == "spikes" else by_name[name].dtype,
             )
@@ -65,34 +74,34 @@ class _Run:
         }
         self.abandoned = Event()
 
-    def execute(self) -> Recording:
+    def _blocks(self) -> list[slice]:
+        """They never depend on the thread count, so that float results cannot either."""
         samples = self.job.samples
         # A block of several samples runs all its steps in one call, which learning relies on.
         size = max(1, self.rows_per_call // self.total_steps)
         if not self.learners:
-            size = min(
-                size, max(-(-samples // _BLOCKS_WANTED), self.fewest_rows // self.total_steps)
-            )
-        blocks = [slice(at, min(at + size, samples)) for at in range(0, samples, size)]
-        threads = 1 if self.learners else self.job.threads or numba.config.NUMBA_NUM_THREADS
-        overflows: Counter[str | None] = Counter()
-        with ExitStack() as stack:
-            # The blocks are the parallelism; BLAS threads on top would only compete with them.
-            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-            if min(threads, len(blocks)) > 1:
-                counts = stack.enter_context(ThreadPoolExecutor(threads)).map(self._block, blocks)
-                stack.callback(self.abandoned.set)
+            worthwhile = min(max(1, samples * self.total_steps // self.fewest_rows), _BLOCKS_WANTED)
+            even = 1 << (worthwhile.bit_length() - 1)
+            size = min(size, -(-samples // even))
+        return [slice(at, min(at + size, samples)) for at in range(0, samples, size)]
+
+    def execute(self) -> Recording:
+        with single_threaded_blas():
+            if self.in_order:
+                with in_background(self.threads if self.writes_aside else 1) as defer:
+                    counts = [self._block(block, defer) for block in self.blocks]
             else:
-                counts = map(self._block, blocks)
-            for count in counts:
-                overflows.update(count)
+                counts = in_parallel(self._block, self.blocks, self.threads, self.abandoned.set)
+        overflows = sum(counts, Counter())
         learned = {
             str(link.name): learner.weights[0][:, : len(link.weights)].T
             for link, learner in self.learners.items()
         }
         return Recording(self.signals, learned, {str(k): n for k, n in overflows.items() if n})
 
-    def _block(self, block: slice) -> Counter[str | None]:
+    def _block(
+        self, block: slice, defer: Callable[..., None] = lambda task: task()
+    ) -> Counter[str | None]:
         samples = block.stop - block.start
         states = [
             StageState(stage, samples, self._probes(stage), self.learners) for stage in self.stages
@@ -109,10 +118,12 @@ class _Run:
             }
             sources[None] = np.zeros((steps, samples, 1), np.uint64)
             sources[None][:shown] = 1
+            results = []
             for state in states:
                 spikes, probes = state.advance(sources, is_start=start == block.start == 0)
                 sources[state.stage.population.name] = spikes
-                self._record(state, spikes, probes, start, block)
+                results.append((state, spikes, probes))
+            defer(partial(self._record, results, start, block))
             self.job.progress(shown * samples)
         return sum((Counter(state.overflows) for state in states), Counter())
 
@@ -149,16 +160,16 @@ class _Run:
         return np.broadcast_to(dense, values.shape) if constant else dense
 
     def _record(
-        self, state: StageState, spikes: np.ndarray, probes: np.ndarray, start: int, block: slice
+        self, results: list[tuple[StageState, np.ndarray, np.ndarray]], start: int, block: slice
     ) -> None:
-        population, offset = state.stage.population, start - state.stage.lag
-        first, last = max(offset, 0), min(offset + len(spikes), self.job.steps)
-        if first >= last:
-            return
-        kept = slice(first - offset, last - offset)
-        if (population.name, "spikes") in self.signals:
-            unpack(spikes[kept], self.signals[population.name, "spikes"], first, block.start)
-        for probe, values in zip(state.probes, probes, strict=True):
-            self.signals[population.name, probe][first:last, block] = values[
-                kept, :, : population.size
-            ]
+        for state, spikes, probes in results:
+            name, offset = state.stage.population.name, start - state.stage.lag
+            first, last = max(offset, 0), min(offset + len(spikes), self.job.steps)
+            if first >= last:
+                continue
+            kept = slice(first - offset, last - offset)
+            if (name, "spikes") in self.signals:
+                unpack(spikes[kept], self.signals[name, "spikes"], first, block.start)
+            for probe, values in zip(state.probes, probes, strict=True):
+                signal = self.signals[name, probe]
+                signal[first:last, block] = values[kept, :, : signal.shape[2]]

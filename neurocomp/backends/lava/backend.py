@@ -48,7 +48,7 @@ def execute(model: Network | Program, job: Job) -> Recording:
             return int(clock[0])
 
         search = [str(Path(entry).resolve()) for entry in sys.path]
-        supervise([sys.executable, "-c", _WORKER, path, *search], folder.path, heartbeat)
+        supervise([sys.executable, "-c", _WORKER, path, *search], heartbeat)
         return _read_recording(folder, model, job, request)
 
 

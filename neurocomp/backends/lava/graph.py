@@ -98,7 +98,9 @@ class Graph:
         rule = synapses.rule
         if rule and self.request.learn:
             seed = self.request.seeds[str(synapses.connection)]
-            learning = Loihi2FLearningRule(dw=rule.text(), t_epoch=1, rng_seed=seed, **rule.constants())
+            learning = Loihi2FLearningRule(
+                dw=rule.text(), t_epoch=1, rng_seed=seed, **rule.constants()
+            )
             process = LearningDense(learning_rule=learning, **options)
             self._fast_state += [getattr(process, t.name) for t in rule.traces if t.tau]
         elif synapses.delay:

@@ -12,7 +12,13 @@ from torch import nn
 from neurocomp.errors import NeurocompError, UnsupportedError
 from neurocomp.frontends.snntorch.tracer import Origin, Tracer, tensors_in
 
-_PROBE_STEPS = 16  # where the model leaves the choice to us
+# Where the model leaves the choice to us.
+_PROBE_STEPS = 16
+_PROBE_SAMPLES = 4
+
+
+class LayoutError(NeurocompError):
+    """The model does not take its input in the way that was tried."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ def drive(model: nn.Module, calls: list[torch.Tensor]) -> tuple[Tracer, list[Ret
         except NeurocompError:
             raise
         except Exception as error:
-            raise NeurocompError(
+            raise LayoutError(
                 f"the model does not run on an example of shape {list(x.shape)}: "
                 f"{type(error).__name__}: {error}"
             ) from error
@@ -84,23 +90,30 @@ def possible_layouts(tracer: Tracer, example: tuple[int, ...]) -> Iterator[Layou
                 "every neuron layer must run once a step"
             )
     first: Any = tracer.modules[tracer.sources[name].modules[0]]
-    samples = math.prod(steps[0][0].shape[:-1])
+    batch = steps[0][0].shape[:-1]
+    count, samples = len(steps), math.prod(batch)
 
-    def sample_shape(rows: int) -> Iterator[tuple[int, ...]]:
-        """What is left of the example's shape after the axes that make up `rows`."""
-        for axes in reversed(range(len(example))):
+    def split(rows: int, likely: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The example's axes that make up `rows`, and those of one sample; or nothing."""
+        for axes in sorted(range(len(example)), key=lambda axes: abs(axes - likely)):
             if (math.prod(example[:axes]), math.prod(example[axes:])) == (rows, first.in_features):
-                yield example[axes:]
-                return
+                return example[:axes], example[axes:]
+        return (), ()
 
-    if len(steps) == 1:
-        for shape in sample_shape(samples):
-            yield Layout("step", _PROBE_STEPS, samples, shape, example)
-    for shape in sample_shape(samples):
-        if len(steps) > 1:
-            yield Layout("static", len(steps), samples, shape, example)
-    for shape in sample_shape(samples * len(steps)):
-        if example[0] == len(steps) and len(example) > len(shape) + (len(steps) == 1):
-            yield Layout("time_first", len(steps), samples, shape, example)
-        if example[:2] == (samples, len(steps)):
-            yield Layout("batch_first", len(steps), samples, shape, example)
+    # One step shows nothing of the dynamics, so a model that was given one is asked for more.
+    length = count if count > 1 else _PROBE_STEPS
+    # A few samples are enough, unless the model has its batch size built in.
+    lead, shape = split(samples, len(batch))
+    for size in dict.fromkeys(
+        [_PROBE_SAMPLES if len(lead) == 1 else samples, samples] if shape else []
+    ):
+        axes = (size,) if len(lead) == 1 else lead
+        yield Layout("step" if count == 1 else "static", length, size, shape, axes + shape)
+    lead, shape = split(samples * count, len(batch) + 1)
+    for size in dict.fromkeys([_PROBE_SAMPLES, samples]):
+        if lead == (count, samples):
+            yield Layout("time_first", length, size, shape, (length, size, *shape))
+        if lead == (samples, count):
+            yield Layout("batch_first", length, size, shape, (size, length, *shape))
+    if lead == (count,) and not batch:
+        yield Layout("time_first", length, 1, shape, (length, *shape))

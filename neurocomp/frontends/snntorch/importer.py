@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from neurocomp.data.arrays import to_numpy
-from neurocomp.errors import UnsupportedError, require
+from neurocomp.errors import NeurocompError, UnsupportedError, require
 from neurocomp.frontends.snntorch.builder import build_network
-from neurocomp.frontends.snntorch.driver import Layout, drive, possible_layouts
+from neurocomp.frontends.snntorch.driver import Layout, LayoutError, drive, possible_layouts
 from neurocomp.frontends.snntorch.probe import compare, probe_input, recorded
 from neurocomp.frontends.snntorch.sandbox import sandbox
 from neurocomp.network import Network, Output, unused_name
@@ -48,10 +48,11 @@ def from_snntorch(model: nn.Module, example: Any) -> Network:
         try:
             with sandbox(model):
                 return _import(model, layout, tuple(outputs), like)
-        except UnsupportedError as error:
+        except NeurocompError as error:
             problems.append(error)
     if problems:
-        raise problems[0]
+        # That the model does not run at all in some layout says least about what is wrong.
+        raise min(problems, key=lambda problem: isinstance(problem, LayoutError))
     raise UnsupportedError(
         f"the first layer does not read the whole example of shape {list(shape)}, as one step, a "
         "static input or a sequence. Slicing and concatenating inputs are not supported."

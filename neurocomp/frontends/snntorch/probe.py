@@ -9,7 +9,7 @@ import torch
 
 from neurocomp.errors import UnsupportedError
 from neurocomp.expr.evaluate import evaluate
-from neurocomp.frontends.snntorch.driver import Layout, Returned
+from neurocomp.frontends.snntorch.driver import Layout, LayoutError, Returned
 from neurocomp.frontends.snntorch.tracer import Tracer
 from neurocomp.network import Network
 
@@ -30,11 +30,14 @@ def _flat(tensor: torch.Tensor) -> np.ndarray:
 
 def recorded(tracer: Tracer, name: str, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     """A layer's real spikes and membranes, each [T, B, size]."""
+    steps = tracer.steps[name]
+    if (len(steps), steps[0][0].shape[:-1].numel()) != (layout.steps, layout.samples):
+        raise LayoutError(f"{name}: does not run once for each step and sample of the input")
     spikes, membranes = (
         np.concatenate([_flat(tensor) for tensor in signal]).reshape(
             layout.steps, layout.samples, -1
         )
-        for signal in zip(*tracer.steps[name], strict=True)
+        for signal in zip(*steps, strict=True)
     )
     return spikes, membranes
 
@@ -47,8 +50,6 @@ def compare(
     for population in network.populations:
         name, neuron = population.name, population.neuron
         spikes, membranes = real[name]
-        if spikes.shape[2] != population.size:
-            raise UnsupportedError(f"{name}: runs on a different number of samples than the input")
         before = np.concatenate([np.zeros_like(membranes[:1]), membranes[:-1]])
         current = network.bias(name)
         magnitude = np.abs(current) + np.abs(before) + np.abs(population.parameters["threshold"])

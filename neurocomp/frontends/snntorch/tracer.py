@@ -25,7 +25,7 @@ _MOVES = frozenset(
     {"__getitem__", "__iter__", "clone", "contiguous", "cpu", "cuda", "data", "detach", "detach_"}
     | {"double", "flatten", "float", "movedim", "permute", "repeat", "reshape", "reshape_as"}
     | {"select", "squeeze", "swapaxes", "to", "transpose", "type", "type_as", "unbind", "expand"}
-    | {"unsqueeze", "view", "view_as"}
+    | {"unflatten", "unsqueeze", "view", "view_as"}
 )
 _JOINS = frozenset({"cat", "concat", "stack"})
 _SUMS = frozenset({"add", "add_", "__add__", "__iadd__", "__radd__"})

@@ -12,7 +12,7 @@ from torch import nn
 
 import neurocomp as nc
 
-STEPS = 40
+STEPS = 60
 BOUND = 0.5  # on the first layer's weights
 LAVA_SAMPLES = 12  # Lava is slow
 
@@ -34,8 +34,8 @@ class Net(nn.Module):
 
 
 def encode(images: np.ndarray) -> torch.Tensor:
-    """[STEPS, samples, 64] spikes; the darkest pixel fires in every second step."""
-    return torch.bernoulli(torch.tensor(images / 32, dtype=torch.float32).expand(STEPS, -1, -1))
+    """[STEPS, samples, 64] spikes; the darkest pixel fires in every fourth step."""
+    return torch.bernoulli(torch.tensor(images / 64, dtype=torch.float32).expand(STEPS, -1, -1))
 
 
 def train(images: np.ndarray, labels: np.ndarray) -> Net:

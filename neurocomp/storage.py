@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,8 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         file = partial.open("x+b")
         try:
             with file:
+                if target.exists():
+                    shutil.copymode(target, partial)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

@@ -28,8 +28,8 @@ class PlasticGrid:
             mirror = cls.between(-high, -low)
             return cls("inhibitory", mirror.step, -mirror.offset, mirror.offset_exponent)
         wanted = MAX_WEIGHT * low / (high - low)
-        # Half steps are enough to centre symmetric bounds exactly.
-        exponent = max(-1, math.ceil(math.log2(abs(wanted) / MAX_WEIGHT))) if wanted else 0
+        # Whole steps at least: zero stays on the grid, and the offset's sum needs no rounding.
+        exponent = max(0, math.ceil(math.log2(abs(wanted) / MAX_WEIGHT))) if wanted else 0
         offset = math.ceil(wanted / 2.0**exponent - 1e-9)  # up, to stay within the lower bound
         return cls("excitatory", high / (MAX_WEIGHT + offset * 2.0**exponent), offset, exponent)
 

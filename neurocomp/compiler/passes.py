@@ -7,7 +7,7 @@ from neurocomp.compiler.calibration import Peaks, measure_peaks
 from neurocomp.compiler.inputs import choose_formats, declared_ranges, input_approximations
 from neurocomp.compiler.neurons import choose_neuron, lower_population
 from neurocomp.compiler.rules import lower_rule
-from neurocomp.compiler.scales import choose_scale, floor_bias
+from neurocomp.compiler.scales import choose_scale, scale_approximations
 from neurocomp.compiler.synapses import lower_bias, lower_connection
 from neurocomp.compiler.timing import align
 from neurocomp.compiler.violations import find_violations
@@ -85,7 +85,7 @@ def _lower(
         delay = lags[name] - lags[connection.source] - 1
         parts += lower_connection(connection, scale.unit / source.step, chip, delay, rule)
     yield from parts
-    yield floor_bias(population, scale, [part for part in parts if isinstance(part, Synapses)])
+    yield from scale_approximations(name, scale, [p for p in parts if isinstance(p, Synapses)])
     bias, fine_bias = lower_bias(name, network.bias(name), scale.unit, chip, lags[name] - 1)
     yield from bias
     yield from lower_population(population, neuron, scale, fine_bias, lags[name], chip)

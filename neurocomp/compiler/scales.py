@@ -1,7 +1,7 @@
 """The scale of a population: the finest at which its inputs and voltages fit their words."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ from neurocomp.neurons import Neuron
 from neurocomp.profile import Profile
 from neurocomp.program import Approximation, InputFormat, Synapses
 
-_HEADROOM = 4.0  # over what calibration saw
+_HEADROOM = 2.0  # over what calibration saw
 # In thresholds. Without calibration, a voltage further below zero than this saturates.
 _VOLTAGE_ROOM = 128.0
 _ROUNDING_MARGIN = 1.05  # rounded weights can sum to more than the real ones
@@ -24,6 +24,7 @@ _ROUNDING_MARGIN = 1.05  # rounded weights can sum to more than the real ones
 class Scale:
     unit: np.ndarray  # per neuron: what an input of 1 is worth in the model
     threshold: np.ndarray  # in the model's units
+    holds_any_input: bool
 
 
 def choose_scale(
@@ -37,7 +38,8 @@ def choose_scale(
     name, limits = population.name, chip.synapse
     sources = {c: formats.get(c.source, InputFormat()) for c in network.into(name)}
     bias = np.abs(network.bias(name), dtype=np.float64)
-    worst_input = _ROUNDING_MARGIN * (bias + sum(_worst_sum(c, f) for c, f in sources.items()))
+    worst_now = _ROUNDING_MARGIN * (bias + sum(_worst_sum(c, f) for c, f in sources.items()))
+    worst_input = worst_now + sum(_room_to_learn(c) for c in sources)
     with np.errstate(divide="ignore", invalid="ignore"):
         worst_voltage = np.nan_to_num(worst_input / (1 - population.parameters["beta"]))
     threshold = population.parameters["threshold"].astype(np.float64)
@@ -60,7 +62,8 @@ def choose_scale(
         ]
         return np.max(floors, axis=0)
 
-    finest = safe = finest_unit(worst_input, _VOLTAGE_ROOM * threshold)
+    safe = finest_unit(worst_input, _VOLTAGE_ROOM * threshold)
+    finest = finest_unit(worst_now, _VOLTAGE_ROOM * threshold)
     if name in peaks.inputs:
         seen = (np.maximum(peak[name], threshold) for peak in (peaks.inputs, peaks.membranes))
         finest = finest_unit(*(_HEADROOM * values for values in seen))
@@ -77,8 +80,8 @@ def choose_scale(
         shape = np.maximum(steps[lead], finest * np.median(steps[lead] / finest) / 2)
         shape = shape if shape.all() else finest
     step = (steps[lead] / shape).max()
-    # Safety beyond what calibration asks for is free, until it takes a negative exponent:
-    # that rounds every sum down, and so biases the voltage.
+    # Room for what was not seen, or is not yet learned, is free until it takes a negative
+    # exponent: that rounds every sum down, which can silence a layer.
     level = max((finest / shape).max(), min((safe / shape).max(), step))
     if step:
         exponent = math.floor(math.log2(step / level) + 1e-9)
@@ -86,21 +89,32 @@ def choose_scale(
             level = step / 2.0**exponent
     if is_stock and not lead.rule and level <= 1:
         level = 1 / math.floor(1 / level + 1e-9)  # makes the threshold a whole number
-    return Scale(level * shape, threshold)
+    unit = level * shape
+    largest_input = fixed.signed(limits.accumulator_bits).high * _ROUNDING_MARGIN
+    return Scale(unit, threshold, bool((worst_input <= largest_input * unit).all()))
 
 
-def floor_bias(population: Population, scale: Scale, synapses: list[Synapses]) -> Approximation:
-    """What negative exponents cost, on average, in a step that has input."""
+def scale_approximations(
+    name: str, scale: Scale, synapses: list[Synapses]
+) -> Iterator[Approximation]:
+    # What negative exponents cost, on average, in a step that has input.
     lost = sum((1 - 2.0**s.exponent) / 2 for s in synapses if s.exponent < 0)
     error = round(float((lost * scale.unit / scale.threshold).max()), 6)
-    return Approximation(population.name, "input rounded down (thresholds a step)", error)
+    yield Approximation(name, "input rounded down, in thresholds a step", error)
+    if not scale.holds_any_input:
+        yield Approximation(name, "extreme input would overflow its accumulator; runs count that")
 
 
 def _worst_sum(connection: Connection, source: InputFormat) -> np.ndarray:
-    targets, inputs = connection.weights.shape
-    if connection.rule:
-        return np.full(targets, inputs * max(map(abs, connection.rule.bounds)))
     return fixed.extreme_sums(connection.weights, source.low, source.high) * source.step
+
+
+def _room_to_learn(connection: Connection) -> np.ndarray | float:
+    """How far the worst sum can still grow, with every weight at the bound further from zero."""
+    if not connection.rule:
+        return 0.0
+    limit = connection.weights.shape[1] * max(map(abs, connection.rule.bounds))
+    return limit - _worst_sum(connection, InputFormat())
 
 
 def _ideal_steps(connection: Connection, chip: Profile) -> np.ndarray:

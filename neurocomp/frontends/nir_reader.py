@@ -85,6 +85,8 @@ class _Graph:
                 f"these nodes are not supported: {', '.join(refused)}. "
                 f"Supported types: {', '.join(_FED_BY)}."
             )
+        if len(inputs := [name for name, kind in self.kinds.items() if kind == "Input"]) > 1:
+            raise UnsupportedError(f"several inputs are not supported: {', '.join(inputs)}")
         self.feeds: dict[str, list[str]] = {name: [] for name in graph.nodes}
         self.targets: dict[str, list[str]] = defaultdict(list)
         for source, target in graph.edges:

@@ -84,8 +84,9 @@ def validate(
     measured = [(name, "spike counts differ by", activity) for name, activity in layers.items()]
     if first.signal == "membrane":
         measured.append((first.population, "mean membranes differ by", output))
+    limit = limits.learning_activity if learn else limits.activity
     checks = [
-        Check(name, measure, activity.difference / activity.magnitude, limits.activity)
+        Check(name, measure, activity.difference / activity.magnitude, limit)
         for name, measure, activity in measured
         if activity.magnitude
     ]

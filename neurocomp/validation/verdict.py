@@ -17,6 +17,7 @@ class Tolerances:
 
     accuracy_drop: float = 0.01
     activity: float = 0.15
+    learning_activity: float = 0.25  # wider, since weight changes are rounded at random
     weight_change: float = 0.5
 
 

@@ -81,7 +81,19 @@ def test_weights_stop_at_the_rules_bounds(bounds, sign):
     x = random_spikes(0, 400, 1, 3)
     weights = nc.run(nc.compile(model.network(), calibration=x), x, learn=True).weights["fc1"]
     assert np.float32(low) <= weights.min() and weights.max() <= np.float32(high)
-    assert np.allclose(weights, high if sign > 0 else low, atol=0.005 * max(-low, high))
+    assert np.allclose(weights, high if sign > 0 else low, atol=0.008 * max(-low, high))
+
+
+@pytest.mark.parametrize("inputs", [784, 4000])
+@pytest.mark.parametrize("bounds", [(-1, 1), (0, 1), (-0.25, 0.25)])
+@pytest.mark.parametrize("reset", ["zero", "subtract"])
+def test_wide_bounds_on_a_wide_layer_do_not_silence_it(inputs, bounds, reset):
+    weights = np.random.default_rng(0).normal(0, 1.1 / np.sqrt(inputs), (100, inputs))
+    weights = weights if bounds[0] else np.abs(weights) * 0.15
+    network = one_layer(weights, rule=nc.rules.stdp(bounds=bounds), reset=reset).network()
+    program, x = nc.compile(network), random_spikes(0, 100, 20, inputs, rate=0.06)
+    expected = nc.run(network.with_weights({"fc1": program.weights("fc1")}), x).output.sum()
+    assert nc.run(program, x).output.sum() == pytest.approx(expected, rel=0.03)
 
 
 def test_a_saturated_trace_is_reported_and_calibration_cures_it():

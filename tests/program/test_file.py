@@ -94,6 +94,12 @@ def test_weights_that_lava_would_change_are_refused():
         replace(program, synapses=(replace(first, mantissas=first.mantissas | 1), *rest))
 
 
+def test_a_rewritten_file_keeps_its_permissions(path, program):
+    path.chmod(0o600)
+    program.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_failed_write_leaves_the_old_file(path):
     before = path.read_bytes()
     with pytest.raises(nc.NeurocompError, match="No space left"), atomic_write(path) as file:

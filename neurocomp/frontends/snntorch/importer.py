@@ -29,6 +29,10 @@ def from_snntorch(model: nn.Module, example: Any) -> Network:
         raise UnsupportedError("a forward with several arguments is not supported; pass one tensor")
     shape = to_numpy(example, "example").shape
     require(shape and all(shape), f"example: has shape {list(shape)}, which holds no sample")
+    for name, parameter in model.named_parameters():
+        require(
+            not nn.parameter.is_lazy(parameter), f"{name}: has no values yet; run the model once"
+        )
     like = next(model.parameters(), torch.zeros(()))
     if like.element_size() < 4:
         raise UnsupportedError(f"the model computes in {like.dtype}; convert it with model.float()")

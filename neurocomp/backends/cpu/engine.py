@@ -7,8 +7,8 @@ starts. Its weights then stay in cache, and its time loop stays inside the kerne
 import math
 import mmap
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from threading import Event
 from typing import Any
 
@@ -19,7 +19,7 @@ from neurocomp.backends.cpu.plan import Stage, padded, stages_of
 from neurocomp.backends.cpu.simd import WORD
 from neurocomp.backends.cpu.spikes import pack, unpack
 from neurocomp.backends.cpu.state import Learner, StageState
-from neurocomp.backends.cpu.threads import in_background, in_parallel, single_threaded_blas
+from neurocomp.backends.cpu.threads import in_parallel, pipeline, single_threaded_blas
 from neurocomp.backends.job import Job, Recording, Signal
 from neurocomp.errors import require
 from neurocomp.network import Network
@@ -30,6 +30,18 @@ from neurocomp.program import Program
 _VALUES_PER_CALL = 1 << 22
 _FEWEST_VALUES_PER_THREAD = 1 << 20
 _BLOCKS_WANTED = 16
+
+
+@dataclass
+class _Chunk:
+    """Some steps of a block of samples: what one call of each kernel takes and gives."""
+
+    block: slice
+    samples: int
+    start: int
+    shown: int  # the steps that have input; the rest let it pass through the layers
+    sources: dict[str | None, np.ndarray]  # the inputs, then each population's spikes
+    probes: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
 
 
 def _small_page_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -56,14 +68,16 @@ class _Run:
         }
         self.total_steps = job.steps + max(stage.lag for stage in self.stages)
         widest = max(max(link.weights.shape) for stage in self.stages for link in stage.links)
-        self.rows_per_call = max(1, _VALUES_PER_CALL // padded(widest))
         self.fewest_rows = max(1, _FEWEST_VALUES_PER_THREAD // padded(widest))
-        # Steps that must run in order leave a thread free to write out the results.
-        self.threads, self.blocks = job.threads or numba.config.NUMBA_NUM_THREADS, self._blocks()
-        self.in_order = self.threads == 1 or len(self.blocks) == 1 or bool(self.learners)
-        is_long = job.samples * self.total_steps > self.rows_per_call
-        self.writes_aside = self.in_order and is_long and self.threads > 1
-        zeros = _small_page_zeros if self.writes_aside else np.zeros
+        self.rows_per_call = max(1, _VALUES_PER_CALL // padded(widest))
+        in_order = bool(self.learners) or job.samples == 1
+        if in_order:  # shorter calls, since the first input and the last result overlap nothing
+            self.rows_per_call = -(-self.rows_per_call // 2)
+        self.threads = job.threads or numba.config.NUMBA_NUM_THREADS
+        self.is_pipelined = (
+            in_order and self.threads > 1 and job.samples * self.total_steps > self.rows_per_call
+        )
+        zeros = _small_page_zeros if self.is_pipelined else np.zeros
         by_name = {stage.population.name: stage for stage in self.stages}
         self.signals: dict[Signal, np.ndarray] = {
             (name, signal): zeros(
@@ -86,46 +100,58 @@ class _Run:
         return [slice(at, min(at + size, samples)) for at in range(0, samples, size)]
 
     def execute(self) -> Recording:
+        blocks = self._blocks()
         with single_threaded_blas():
-            if self.in_order:
-                with in_background(self.threads if self.writes_aside else 1) as defer:
-                    counts = [self._block(block, defer) for block in self.blocks]
+            if self.threads > 1 and len(blocks) > 1 and not self.learners:
+                alone = [[block] for block in blocks]
+                counts = in_parallel(self._simulate, alone, self.threads, self.abandoned.set)
             else:
-                counts = in_parallel(self._block, self.blocks, self.threads, self.abandoned.set)
-        overflows = sum(counts, Counter())
+                counts = [self._simulate(blocks)]
         learned = {
             str(link.name): learner.weights[0][:, : len(link.weights)].T
             for link, learner in self.learners.items()
         }
-        return Recording(self.signals, learned, {str(k): n for k, n in overflows.items() if n})
+        return Recording(self.signals, learned, dict(sum(counts, Counter())))
 
-    def _block(
-        self, block: slice, defer: Callable[..., None] = lambda task: task()
-    ) -> Counter[str | None]:
-        samples = block.stop - block.start
-        states = [
-            StageState(stage, samples, self._probes(stage), self.learners) for stage in self.stages
-        ]
-        stride = self.rows_per_call // samples
-        for start in range(0, self.total_steps, stride):
-            if self.abandoned.is_set():
-                break
-            steps = min(stride, self.total_steps - start)
-            shown = max(0, min(steps, self.job.steps - start))
-            sources: dict[str | None, np.ndarray] = {
-                name: self._encode(name, values[start : start + shown, block], steps)
-                for name, values in self.job.inputs.items()
-            }
-            sources[None] = np.zeros((steps, samples, 1), np.uint64)
-            sources[None][:shown] = 1
-            results = []
+    def _simulate(self, blocks: list[slice]) -> Counter[str]:
+        """Run `blocks` in order, and count the overflows."""
+        states: list[StageState] = []
+        overflows: Counter[str] = Counter()
+
+        def advance(chunk: _Chunk) -> _Chunk:
+            if chunk.start == 0:
+                states[:] = (
+                    StageState(stage, chunk.samples, self._probes(stage), self.learners)
+                    for stage in self.stages
+                )
             for state in states:
-                spikes, probes = state.advance(sources, is_start=start == block.start == 0)
-                sources[state.stage.population.name] = spikes
-                results.append((state, spikes, probes))
-            defer(partial(self._record, results, start, block))
-            self.job.progress(shown * samples)
-        return sum((Counter(state.overflows) for state in states), Counter())
+                name, is_start = state.stage.population.name, chunk.start == chunk.block.start == 0
+                chunk.sources[name], chunk.probes[name] = state.advance(
+                    chunk.sources, is_start, overflows
+                )
+            self.job.progress(chunk.shown * chunk.samples)
+            return chunk
+
+        threads = self.threads if self.is_pipelined else 1
+        pipeline(self._chunks(blocks), advance, self._record, threads)
+        return overflows
+
+    def _chunks(self, blocks: list[slice]) -> Iterator[_Chunk]:
+        for block in blocks:
+            samples = block.stop - block.start
+            stride = self.rows_per_call // samples
+            for start in range(0, self.total_steps, stride):
+                if self.abandoned.is_set():
+                    return
+                steps = min(stride, self.total_steps - start)
+                shown = max(0, min(steps, self.job.steps - start))
+                sources: dict[str | None, np.ndarray] = {
+                    name: self._encode(name, values[start : start + shown, block], steps)
+                    for name, values in self.job.inputs.items()
+                }
+                sources[None] = np.zeros((steps, samples, 1), np.uint64)
+                sources[None][:shown] = 1
+                yield _Chunk(block, samples, start, shown, sources)
 
     def _probes(self, stage: Stage) -> tuple[str, ...]:
         wanted = (signal for name, signal in self.signals if name == stage.population.name)
@@ -159,17 +185,16 @@ class _Run:
                 )
         return np.broadcast_to(dense, values.shape) if constant else dense
 
-    def _record(
-        self, results: list[tuple[StageState, np.ndarray, np.ndarray]], start: int, block: slice
-    ) -> None:
-        for state, spikes, probes in results:
-            name, offset = state.stage.population.name, start - state.stage.lag
+    def _record(self, chunk: _Chunk) -> None:
+        for stage in self.stages:
+            name, offset = stage.population.name, chunk.start - stage.lag
+            spikes = chunk.sources[name]
             first, last = max(offset, 0), min(offset + len(spikes), self.job.steps)
             if first >= last:
                 continue
             kept = slice(first - offset, last - offset)
             if (name, "spikes") in self.signals:
-                unpack(spikes[kept], self.signals[name, "spikes"], first, block.start)
-            for probe, values in zip(state.probes, probes, strict=True):
+                unpack(spikes[kept], self.signals[name, "spikes"], first, chunk.block.start)
+            for probe, values in chunk.probes[name].items():
                 signal = self.signals[name, probe]
-                signal[first:last, block] = values[kept, :, : signal.shape[2]]
+                signal[first:last, chunk.block] = values[kept, :, : signal.shape[2]]

@@ -1,5 +1,6 @@
 """The mutable state of a stage, and the call of its kernel."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,7 +44,6 @@ class StageState:
         self.stage, self.probes, self.learners = stage, probes, learners
         width, dtype = stage.width, stage.dtype
         n_states = len(stage.population.neuron.states)
-        self.overflows = {link.name: 0 for link in stage.links} | {stage.population.name: 0}
         self._arguments = (
             aligned_zeros((samples, width), dtype),
             aligned_zeros((samples, n_states, width), dtype),
@@ -65,7 +65,6 @@ class StageState:
             aligned_zeros((samples, sides.count("post"), self.stage.width), dtype),
             aligned_zeros((sources,), dtype),
             np.empty(sources // WORD, np.uint64),
-            _index_list(sources),
         )
 
     def _delayed(self, link: Link, values: np.ndarray) -> np.ndarray:
@@ -78,8 +77,8 @@ class StageState:
         return queue[: len(values)]
 
     def advance(
-        self, sources: Mapping[str | None, np.ndarray], is_start: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, sources: Mapping[str | None, np.ndarray], is_start: bool, overflows: Counter[str]
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Run the steps that `sources` hold, and return the spike bits and the probes.
 
         A source is spike bits, or dense values: possibly for fewer steps, with silence after
@@ -113,18 +112,17 @@ class StageState:
 
         spikes = np.empty((steps, samples, stage.width // WORD), np.uint64)
         probes = np.empty((len(self.probes), steps, samples, stage.width), stage.dtype)
-        overflows = np.zeros(1 + len(events), np.int64)
+        counts = np.zeros(1 + len(events), np.int64)
         stage.kernels[kind](
             stage.population.size,
             is_start,
             spikes,
             probes,
-            overflows,
+            counts,
             currents,
             *self._arguments,
             *arguments,
         )
-        names = [stage.population.name, *(link.name for link in events)]
-        for name, count in zip(names, overflows.tolist(), strict=True):
-            self.overflows[name] += count
-        return spikes, probes
+        names = [stage.population.name, *(str(link.name) for link in events)]
+        overflows.update({name: int(n) for name, n in zip(names, counts, strict=True) if n})
+        return spikes, dict(zip(self.probes, probes, strict=True))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
@@ -62,23 +62,28 @@ def in_parallel(
         raise
 
 
-@contextmanager
-def in_background(threads: int) -> Iterator[Callable[[Callable[[], None]], None]]:
-    """A function that runs tasks one at a time, beside the caller if there is a spare thread."""
-    running: list[Future[None]] = []
+def pipeline(
+    items: Iterator[_T], work: Callable[[_T], _R], finish: Callable[[_R], None], threads: int
+) -> None:
+    """`finish(work(item))` for each item, in order.
 
-    def finish() -> None:
-        while running:
-            running.pop().result()
+    A spare thread, if there is one, makes the next item and finishes the last during `work`.
+    """
+    if threads == 1:
+        for each in items:
+            finish(work(each))
+        return
 
-    def start(task: Callable[[], None]) -> None:
-        finish()
-        if threads > 1:
-            running.append(_pool(threads).submit(task))
-        else:
-            task()
+    def aside(results: list[_R]) -> _T | None:
+        for result in results:
+            finish(result)
+        return next(items, None)
 
-    try:
-        yield start
-    finally:
-        finish()
+    item, results = next(items, None), list[_R]()
+    while item is not None:
+        following = _pool(threads).submit(aside, results)
+        try:
+            results = [work(item)]
+        finally:
+            item = following.result()
+    aside(results)

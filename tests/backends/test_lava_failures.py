@@ -1,7 +1,9 @@
 """A Lava failure is an error, never a hang, and leaves nothing running."""
 
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -61,6 +63,25 @@ def test_ctrl_c(program, spikes):
     before = leftovers()
     with pytest.raises(KeyboardInterrupt):
         nc.run(program, spikes.repeat(100, axis=0), "lava", progress=interrupt)
+    assert leftovers() == before
+
+
+@needs_lava
+def test_lava_ends_when_its_caller_is_killed(program, tmp_path):
+    program.save(tmp_path / "net.ncp")
+    script = (
+        "import os, numpy, neurocomp as nc\n"
+        "die = lambda done: done and os.kill(os.getpid(), 9)\n"
+        "nc.run(nc.load('net.ncp'), numpy.ones((10**6, 1, 20), bool), 'lava', progress=die)"
+    )
+    before, environment = leftovers(), os.environ | {"TMPDIR": str(tmp_path)}
+    assert (
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment).returncode
+        == -9
+    )
+    deadline = time.monotonic() + 20
+    while leftovers() != before and time.monotonic() < deadline:
+        time.sleep(0.1)
     assert leftovers() == before
 
 

@@ -96,6 +96,11 @@ def test_unusual_examples(forward, example):
     assert np.array_equal(nc.run(network, x).output, over_time(model, x).detach())
 
 
+def test_a_compiled_model_keeps_its_names():
+    network = nc.from_snntorch(torch.compile(Model(Model.step)), torch.zeros(SAMPLES, 6))
+    assert [p.name for p in network.populations] == ["lif1", "lif2"]
+
+
 def test_sequential_with_images_dropout_and_two_outputs():
     model = nn.Sequential(nn.Flatten(), nn.Linear(12, 5), nn.Dropout(), leaky(output=True))
     x = torch.rand(STEPS, SAMPLES, 1, 3, 4)

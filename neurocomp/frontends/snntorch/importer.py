@@ -25,6 +25,7 @@ def from_snntorch(model: nn.Module, example: Any) -> Network:
     require(
         isinstance(model, nn.Module), f"the model must be an nn.Module, not {type(model).__name__}"
     )
+    model = getattr(model, "_orig_mod", model)  # what torch.compile wrapped
     if isinstance(example, tuple | dict):
         raise UnsupportedError("a forward with several arguments is not supported; pass one tensor")
     shape = to_numpy(example, "example").shape

@@ -45,7 +45,9 @@ class Origin:
     modules: tuple[str, ...] = ()  # a current may be the sum of several layers
 
     def __str__(self) -> str:
-        return f"the {self.kind} of {' + '.join(self.modules)}" if self.modules else "the input"
+        if self.kind == "input":
+            return "the input"
+        return f"the {self.kind} of {' + '.join(self.modules) or 'its only layer'}"
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ class Tracer(TorchFunctionMode):
             wanted = "the output of an nn.Linear" if is_leaky else "the model's input or spikes"
             found = first or "values from neither the input nor an earlier layer (recurrence?)"
             self._refuse(f"must read {wanted}, but reads {found}")
-        if any(origin not in (None, Origin("membrane", (name,))) for origin in state):
+        if is_leaky and any(origin not in (None, Origin("membrane", (name,))) for origin in state):
             self._refuse(f"is given {state[0]} as its membrane")
         if self.sources.setdefault(name, first) != first:
             self._refuse(

@@ -22,6 +22,7 @@ def _against(axes: Any, exact: np.ndarray, fixed: np.ndarray, title: str) -> Non
     axes.scatter(exact.ravel()[shown], fixed.ravel()[shown], s=8, color=_FLOAT, alpha=0.5, lw=0)
     middle = float(exact.mean())
     axes.axline((middle, middle), slope=1, color=_BOTH, linewidth=0.8, zorder=0)
+    axes.locator_params(nbins=4)
     axes.set(xlabel="float", ylabel="fixed point", title=title)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from neurocomp.program import Program
+from neurocomp.runtime import describe_overflows
 from neurocomp.storage import PathLike
 
 
@@ -96,6 +97,8 @@ class Report:
     @property
     def reasons(self) -> list[str]:
         failures = [str(check) for check in self.checks if not check.passed]
+        if failures and self.overflows:
+            failures.append(describe_overflows(self.overflows))
         return [*failures, *self.gaps] or [f"all {len(self.checks)} checks are within their limits"]
 
     def to_dict(self) -> dict[str, Any]:
@@ -126,5 +129,6 @@ class Report:
                 f"accuracy: {task.float_accuracy:.2%} float, {task.fixed_accuracy:.2%} fixed"
             )
         lines += [f"{'ok  ' if check.passed else 'FAIL'} {check}" for check in self.checks]
-        lines += [f"{name}: {count:,} overflows" for name, count in self.overflows.items()]
+        if self.overflows:
+            lines.append(describe_overflows(self.overflows))
         return "\n  ".join([*lines, *self.gaps])

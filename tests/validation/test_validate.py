@@ -10,7 +10,7 @@ from torch import nn
 
 import neurocomp as nc
 from neurocomp.validation import compare
-from support import one_layer
+from support import one_layer, random_spikes
 
 
 def with_first(program, **changes):
@@ -43,6 +43,18 @@ def test_a_wrong_rule_fails_only_with_learning(program, spikes):
     assert nc.validate(reversed_rule, spikes).passed
     report = nc.validate(reversed_rule, spikes, learn=True)
     assert any("fc1: weight changes differ" in reason for reason in report.reasons)
+
+
+def test_saturated_traces_fail_and_the_reason_names_the_cure():
+    weights, x = (
+        np.random.default_rng(0).uniform(0, 0.1, (10, 50)),
+        random_spikes(0, 300, 1, 50, 0.5),
+    )
+    rule = nc.rules.stdp(0.0005, 0.0005, bounds=(0, 0.1))
+    report = nc.validate(
+        nc.compile(one_layer(weights, rule=rule, threshold=2.0).network()), x, learn=True
+    )
+    assert report.verdict == "failed" and "Compile with calibration" in report.reasons[-1]
 
 
 def test_a_comparison_with_nothing_in_it_does_not_pass(program, spikes):

@@ -15,7 +15,7 @@ from neurocomp.backends.job import Job, Progress, Signal
 from neurocomp.data.arrays import as_inputs
 from neurocomp.errors import NeurocompWarning, require, require_integer, unknown
 from neurocomp.network import Network
-from neurocomp.program import Program
+from neurocomp.program import Program, network_of
 
 BACKENDS = ("cpu", "lava")
 
@@ -81,7 +81,7 @@ def run(
     for name, value, minimum in (("seed", seed, 0), ("threads", threads, 1)):
         if value is not None:
             require_integer(name, value, minimum)
-    network = model.network if isinstance(model, Program) else model
+    network = network_of(model)
     layers = [population.name for population in network.populations]
     recorded = [record] if isinstance(record, str) else list(record or ())
     for name in recorded:

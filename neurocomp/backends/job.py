@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from neurocomp.data.arrays import extent
 from neurocomp.program import Program
 from neurocomp.rules.engine import connection_seed
 
@@ -24,11 +25,11 @@ class Job:
 
     @property
     def steps(self) -> int:
-        return int(next(iter(self.inputs.values())).shape[0])
+        return extent(self.inputs)[0]
 
     @property
     def samples(self) -> int:
-        return int(next(iter(self.inputs.values())).shape[1])
+        return extent(self.inputs)[1]
 
     def seeds(self, program: Program) -> dict[str | None, int]:
         """The seed of each plastic connection."""

@@ -55,12 +55,12 @@ def _read_input(
     path: Path, model: "nc.Network | nc.Program"
 ) -> tuple[dict[str, "np.ndarray"], int]:
     """The input, and the sample-steps in it."""
-    from neurocomp.data.arrays import as_inputs
+    from neurocomp.data.arrays import as_inputs, extent
     from neurocomp.data.files import read_arrays
+    from neurocomp.program import network_of
 
-    network = model.network if isinstance(model, nc.Program) else model
-    inputs = as_inputs(read_arrays(path), network.inputs)
-    steps, samples, _ = next(iter(inputs.values())).shape
+    inputs = as_inputs(read_arrays(path), network_of(model).inputs)
+    steps, samples = extent(inputs)
     return inputs, steps * samples
 
 

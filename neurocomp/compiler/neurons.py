@@ -138,7 +138,7 @@ def lower_population(
     resolution = 2**chip.neuron.input_shift
     beta = population.parameters["beta"].astype(np.float64)
     keep = np.rint(beta * one)
-    if neuron.name == "stock_lif":
+    if stock.is_stock(neuron):
         keep = np.maximum(keep, 1)  # a chip's dv ends at 4095
         threshold = np.rint(scale.threshold / scale.unit)
         values = {"dv": one - keep, "vth": np.full_like(threshold, threshold[0])}
@@ -162,4 +162,4 @@ def lower_population(
 
 
 def _worst(error: np.ndarray, size: np.ndarray) -> float:
-    return round(float(np.abs(error / size).max()), 6)
+    return float(np.abs(error / size).max())

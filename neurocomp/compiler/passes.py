@@ -9,7 +9,7 @@ from neurocomp.compiler.neurons import choose_neuron, lower_population
 from neurocomp.compiler.rules import lower_rule
 from neurocomp.compiler.scales import choose_scale, scale_approximations
 from neurocomp.compiler.synapses import lower_bias, lower_connection
-from neurocomp.compiler.timing import align
+from neurocomp.compiler.timing import align, delay
 from neurocomp.compiler.violations import find_violations
 from neurocomp.data.arrays import as_inputs
 from neurocomp.errors import UnsupportedError, require
@@ -82,11 +82,11 @@ def _lower(
             rule, approximations = lower_rule(connection, chip, peaks, seed)
             parts += approximations
         source = formats.get(connection.source, InputFormat())
-        delay = lags[name] - lags[connection.source] - 1
-        parts += lower_connection(connection, scale.unit / source.step, chip, delay, rule)
+        wait = delay(lags, name, connection.source)
+        parts += lower_connection(connection, scale.unit / source.step, chip, wait, rule)
     yield from parts
     yield from scale_approximations(name, scale, [p for p in parts if isinstance(p, Synapses)])
-    bias, fine_bias = lower_bias(name, network.bias(name), scale.unit, chip, lags[name] - 1)
+    bias, fine_bias = lower_bias(name, network.bias(name), scale.unit, chip, delay(lags, name))
     yield from bias
     yield from lower_population(population, neuron, scale, fine_bias, lags[name], chip)
 

@@ -79,7 +79,7 @@ def lower_rule(
         if rate < 1:
             limit = f"its {trace.side} trace saturates at a steady {rate:.2g} spikes a step"
             notes.append(Approximation(name, limit))
-        notes.append(Approximation(name, f"{window} window rounded", round(half.error, 6)))
+        notes.append(Approximation(name, f"{window} window rounded", half.error))
         if trace.side == "pre":
             traces += [
                 EngineTrace("x1", half.impulse, half.tau),
@@ -94,7 +94,7 @@ def lower_rule(
 
     shrinkage = 1 - np.ptp(grid.bounds) / np.ptp(rule.bounds)
     notes += [
-        Approximation(name, "bounds narrowed", round(float(shrinkage), 6)),
+        Approximation(name, "bounds narrowed", shrinkage),
         Approximation(name, "changes round at random, and those on a post spike act a step late"),
     ]
     return EngineRule(tuple(traces), tuple(terms), grid.sign_mode, seed), notes

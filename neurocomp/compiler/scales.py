@@ -11,6 +11,7 @@ from neurocomp.compiler.calibration import Peaks
 from neurocomp.compiler.grids import PlasticGrid
 from neurocomp.network import Connection, Network, Population
 from neurocomp.neurons import Neuron
+from neurocomp.neurons.stock import is_stock
 from neurocomp.profile import Profile
 from neurocomp.program import Approximation, InputFormat, Synapses
 
@@ -63,17 +64,17 @@ def choose_scale(
         return np.max(floors, axis=0)
 
     safe = finest_unit(worst_input, _VOLTAGE_ROOM * threshold)
-    finest = finest_unit(worst_now, _VOLTAGE_ROOM * threshold)
     if name in peaks.inputs:
         seen = (np.maximum(peak[name], threshold) for peak in (peaks.inputs, peaks.membranes))
         finest = finest_unit(*(_HEADROOM * values for values in seen))
+    else:
+        finest = finest_unit(worst_now, _VOLTAGE_ROOM * threshold)
 
     # The leading connection gets its ideal step, and so fills its range of mantissas.
     lead = max(steps, key=lambda c: (c.rule is not None, steps[c].max()))
-    is_stock = neuron.name == "stock_lif"
     if lead.rule:
         shape = np.ones(population.size)  # one rule serves every row
-    elif is_stock:
+    elif is_stock(neuron):
         shape = threshold  # one vth serves every neuron, so thresholds fold into the rows
     else:
         # A scale for each row. A row of tiny weights must not coarsen the others' exponent.
@@ -87,7 +88,7 @@ def choose_scale(
         exponent = math.floor(math.log2(step / level) + 1e-9)
         if lead.rule or exponent >= limits.min_exponent:
             level = step / 2.0**exponent
-    if is_stock and not lead.rule and level <= 1:
+    if is_stock(neuron) and not lead.rule and level <= 1:
         level = 1 / math.floor(1 / level + 1e-9)  # makes the threshold a whole number
     unit = level * shape
     largest_input = fixed.signed(limits.accumulator_bits).high * _ROUNDING_MARGIN
@@ -99,7 +100,7 @@ def scale_approximations(
 ) -> Iterator[Approximation]:
     # What negative exponents cost, on average, in a step that has input.
     lost = sum((1 - 2.0**s.exponent) / 2 for s in synapses if s.exponent < 0)
-    error = round(float((lost * scale.unit / scale.threshold).max()), 6)
+    error = (lost * scale.unit / scale.threshold).max()
     yield Approximation(name, "input rounded down, in thresholds a step", error)
     if not scale.holds_any_input:
         yield Approximation(name, "extreme input would overflow its accumulator; runs count that")

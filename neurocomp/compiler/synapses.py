@@ -48,7 +48,7 @@ def lower_connection(
                 f"of {connection.target}. Bring their sizes closer together."
             )
         error = np.linalg.norm(kept - weights) / np.linalg.norm(weights)
-        yield Approximation(name, "weights rounded (rms)", round(float(error), 6))
+        yield Approximation(name, "weights rounded (rms)", float(error))
 
 
 def _plastic_parts(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from neurocomp import fixed
 from neurocomp.compiler.inputs import InputRange
 from neurocomp.compiler.neurons import neuron_violations
+from neurocomp.compiler.timing import delay
 from neurocomp.network import Connection, Network
 from neurocomp.profile import Profile
 
@@ -21,19 +22,19 @@ def find_violations(
     for population in network.populations:
         name = population.name
         yield from neuron_violations(network, population, chip)
-        delays = {c: lags[name] - lags[c.source] - 1 for c in network.into(name)}
-        longest = lags[name] - 1 if network.bias(name).any() else max(delays.values())
+        delays = {c: delay(lags, name, c.source) for c in network.into(name)}
+        longest = delay(lags, name) if network.bias(name).any() else max(delays.values())
         if longest > chip.synapse.max_delay:
             yield (
                 f"{name}: its bias or a skip connection must wait {longest} steps; the profile "
                 f"allows {chip.synapse.max_delay} (synapse.max_delay). Use fewer layers."
             )
-        for connection, delay in delays.items():
-            yield from _rule_violations(connection, chip, connection.source in graded, delay)
+        for connection, wait in delays.items():
+            yield from _rule_violations(connection, chip, connection.source in graded, wait)
 
 
 def _rule_violations(
-    connection: Connection, chip: Profile, graded: bool, delay: int
+    connection: Connection, chip: Profile, graded: bool, wait: int
 ) -> Iterator[str]:
     name, rule, weights = connection.name, connection.rule, connection.weights
     if rule is None:
@@ -49,7 +50,7 @@ def _rule_violations(
             f"{name}: its rule needs spikes, but {connection.source} has real values. Encode the "
             "input as spikes, or attach the rule to a later layer."
         )
-    if delay:
+    if wait:
         yield (
             f"{name}: skips a layer and so needs a delay, which Lava's learning connections lack. "
             "Attach the rule to a connection between neighbouring layers."

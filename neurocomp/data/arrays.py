@@ -50,6 +50,12 @@ def as_inputs(x: Any, inputs: Sequence[Input]) -> dict[str, np.ndarray]:
     return arrays
 
 
+def extent(inputs: Mapping[str, np.ndarray]) -> tuple[int, int]:
+    """The steps and samples of what `as_inputs` gave."""
+    steps, samples, _ = next(iter(inputs.values())).shape
+    return steps, samples
+
+
 def as_labels(labels: Any, samples: int, classes: int) -> np.ndarray:
     array = to_numpy(labels, "labels")
     require(
@@ -65,6 +71,6 @@ def as_labels(labels: Any, samples: int, classes: int) -> np.ndarray:
 
 def sample_batches(inputs: Mapping[str, np.ndarray], values_per_step: int) -> list[slice]:
     """Runs of samples whose recordings fit in some tens of megabytes."""
-    steps, samples = next(iter(inputs.values())).shape[:2]
+    steps, samples = extent(inputs)
     size = max(1, (1 << 24) // (steps * values_per_step))
     return [slice(start, start + size) for start in range(0, samples, size)]

@@ -13,6 +13,12 @@ NO_CURRENT_MEMORY = 4095  # the `du` at which `u` holds this step's input alone
 # Lava takes one value of these for a whole process.
 SHARED_PARAMETERS = ("dv", "vth")
 
+_NAME = "stock_lif"
+
+
+def is_stock(neuron: Neuron) -> bool:
+    return neuron.name == _NAME
+
 
 def stock_lif(reset_delay: bool) -> Neuron:
     """`LIF` with `du = 4095`. `reset_delay` only decides what counts as the membrane."""
@@ -31,7 +37,7 @@ def stock_lif(reset_delay: bool) -> Neuron:
     voltage = select(spike, 0, held)
 
     return Neuron(
-        name="stock_lif",
+        name=_NAME,
         options=(("reset_delay", reset_delay),),
         input=a,
         states=(State(symbol("u", wrapped.range), wrapped), State(v, voltage)),

@@ -7,6 +7,7 @@ import numpy as np
 from neurocomp import fixed
 from neurocomp.errors import NeurocompError
 from neurocomp.network import Population
+from neurocomp.neurons.stock import is_stock
 from neurocomp.rules.engine import EngineRule
 from neurocomp.storage import Array
 
@@ -55,7 +56,7 @@ class Layer(Population):
 
     @property
     def stock(self) -> bool:
-        return self.neuron.name == "stock_lif"
+        return is_stock(self.neuron)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,10 @@ class Approximation:
     subject: str
     description: str
     error: float | None = None  # relative, where one figure can say it
+
+    def __post_init__(self) -> None:
+        if self.error is not None:  # so that float noise counts as no error
+            object.__setattr__(self, "error", round(float(self.error), 6))
 
     def __str__(self) -> str:
         text = f"{self.subject}: {self.description}"

@@ -73,6 +73,10 @@ class Program:
         return f"Program({self.network!r} on {self.profile.name})"
 
 
+def network_of(model: Network | Program) -> Network:
+    return model.network if isinstance(model, Program) else model
+
+
 def load(path: PathLike) -> Program:
     """Open a .ncp file. The program is verified, so a damaged file cannot run."""
     return read_document(Program, path)

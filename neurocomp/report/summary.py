@@ -3,11 +3,11 @@
 from typing import Any
 
 from neurocomp.network import Network
-from neurocomp.program import Program
+from neurocomp.program import Program, network_of
 
 
 def summarise(model: Network | Program) -> dict[str, Any]:
-    network = model.network if isinstance(model, Program) else model
+    network = network_of(model)
     summary: dict[str, Any] = {
         "kind": "network",
         "inputs": [{"name": i.name, "shape": list(i.shape)} for i in network.inputs],

@@ -30,6 +30,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+def _rows(weights: np.ndarray, dtype: Any) -> np.ndarray:
+    """`weights` by presynaptic row, so that a spike adds one contiguous vector."""
+    rows = aligned_zeros((weights.shape[1], padded(weights.shape[0])), dtype)
+    rows[:, : weights.shape[0]] = weights.T
+    return rows
+
+
 @dataclass(eq=False)
 class Link:
     """A connection, as the stage that it feeds sees it."""
@@ -42,24 +49,22 @@ class Link:
     plasticity: Plasticity | None = None
     format: InputFormat | None = None  # of the source, in a program
 
-    def rows(self, weights: np.ndarray, dtype: Any) -> np.ndarray:
-        """`weights` by presynaptic row, so that a spike adds one contiguous vector."""
-        rows = aligned_zeros((weights.shape[1], padded(weights.shape[0])), dtype)
-        rows[:, : weights.shape[0]] = weights.T
-        return rows
+    @property
+    def shifts(self) -> tuple[int, int]:
+        """The exponent, as a left and a right shift of the sum."""
+        return max(self.exponent, 0), max(-self.exponent, 0)
 
     @cached_property
     def static(self) -> tuple[np.ndarray, int, int]:
         """Rows, and the left and right shift of their sum. Bytes halve the memory traffic."""
-        left, right = max(self.exponent, 0), max(-self.exponent, 0)
+        left, right = self.shifts
         if self.weights.dtype.kind == "i" and not (self.weights & 1).any():
-            return self.rows(self.weights >> 1, np.int8), left + 1, right
-        return self.rows(self.weights, self.weights.dtype), left, right
+            return _rows(self.weights >> 1, np.int8), left + 1, right
+        return _rows(self.weights, self.weights.dtype), left, right
 
     def plastic(self) -> tuple[np.ndarray, int, int]:
         """The same, with rows of its own for one run to change."""
-        rows = self.rows(self.weights, self.weights.dtype)
-        return rows, max(self.exponent, 0), max(-self.exponent, 0)
+        return _rows(self.weights, self.weights.dtype), *self.shifts
 
     @cached_property
     def _matrix(self) -> np.ndarray:
@@ -67,7 +72,7 @@ class Link:
             return self.static[0]
         # Floats add integers exactly, in any order, while every sum fits their mantissa.
         largest = fixed.extreme_sums(self.weights, self.format.low, self.format.high).max()
-        return self.rows(self.weights, np.float32 if largest <= 2**24 else np.float64)
+        return _rows(self.weights, np.float32 if largest <= 2**24 else np.float64)
 
     def project(self, values: np.ndarray) -> np.ndarray:
         """The input that dense [T, B, size] values cause. This is BLAS work, not event work."""
@@ -75,7 +80,8 @@ class Link:
         sums = (flat @ self._matrix).reshape(*values.shape[:2], -1)
         if self.format is None:
             return sums
-        return sums.astype(np.int32) << max(self.exponent, 0) >> max(-self.exponent, 0)
+        left, right = self.shifts
+        return sums.astype(np.int32) << left >> right
 
 
 @dataclass(eq=False)

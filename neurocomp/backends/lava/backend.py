@@ -70,15 +70,16 @@ def _write_job(folder: Folder, program: Program, job: Job) -> Request:
 
 
 def _read_recording(folder: Folder, program: Program, job: Job, request: Request) -> Recording:
-    def read(path: Path, layer: Layer, earlier: int = 0) -> np.ndarray:
+    def read(path: Path, layer: Layer) -> np.ndarray:
+        """[1 + T, B, size]: the model's steps, and the one before them."""
         values = np.load(path).reshape(job.samples, request.steps, layer.size).swapaxes(0, 1)
-        return np.ascontiguousarray(values[layer.lag - earlier :][: job.steps])
+        return np.ascontiguousarray(values[layer.lag - 1 : layer.lag + job.steps])
 
     signals = {}
     for name, signal in job.signals:
         layer = program.layer(name)
         index, neuron = program.layers.index(layer), layer.neuron
-        spikes = read(folder.spikes(index), layer)
+        spikes = read(folder.spikes(index), layer)[1:]
         if signal == "spikes":
             signals[name, signal] = spikes.astype(np.float32)
             continue
@@ -86,8 +87,8 @@ def _read_recording(folder: Folder, program: Program, job: Job, request: Request
         known = {neuron.spike: spikes}
         known |= {p: layer.parameters[p.name] for p in neuron.parameter_symbols}
         for k, state in enumerate(neuron.states):
-            known[state.symbol] = read(folder.state(index, k), layer, earlier=1)
-            known[state.update] = read(folder.state(index, k), layer)
+            values = read(folder.state(index, k), layer)
+            known[state.symbol], known[state.update] = values[:-1], values[1:]
         signals[name, signal] = evaluate(neuron.probes[signal], known).astype(np.int32)
     learned = {
         str(s.connection): np.load(folder.weights(index))

@@ -1,3 +1,0 @@
-from neurocomp.cli import main
-
-main()

@@ -9,7 +9,7 @@ demo: $(VENV)/ready
 	$(BIN)/python examples/digits.py build/demo
 
 test: $(VENV)/ready
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

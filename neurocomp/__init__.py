@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from neurocomp.errors import NeurocompError, NeurocompWarning
 
 if TYPE_CHECKING:
-    from neurocomp import rules
+    from neurocomp import data, rules
     from neurocomp.compiler import compile
-    from neurocomp.frontends.nir_reader import read_nir
+    from neurocomp.frontends.nir.reader import read_nir
     from neurocomp.frontends.snntorch import attach, from_snntorch
     from neurocomp.network import Network
     from neurocomp.program import Program, load
@@ -27,6 +27,7 @@ __all__ = [
     "Tolerances",
     "attach",
     "compile",
+    "data",
     "from_snntorch",
     "load",
     "read_nir",
@@ -46,15 +47,15 @@ _HOMES = {
     "compile": "compiler",
     "from_snntorch": "frontends.snntorch",
     "load": "program",
-    "read_nir": "frontends.nir_reader",
+    "read_nir": "frontends.nir.reader",
     "run": "runtime",
     "validate": "validation",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "rules":
-        return import_module("neurocomp.rules")
+    if name in ("data", "rules"):
+        return import_module(f"neurocomp.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'neurocomp' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"neurocomp.{_HOMES[name]}"), name)

@@ -51,11 +51,3 @@ def weight_grid(mode: SignMode, bits: int) -> tuple[int, int]:
     """
     spacing = 2 ** (WEIGHT_BITS - bits + (mode == "mixed"))
     return spacing, 2**WEIGHT_BITS - spacing
-
-
-def extreme_sums(weights: np.ndarray, low: float, high: float) -> np.ndarray:
-    """The largest magnitude that each row can sum to, over inputs between `low` and `high`."""
-    total = weights.sum(axis=1, dtype=np.float64)
-    positive = np.maximum(weights, 0).sum(axis=1, dtype=np.float64)
-    negative = total - positive
-    return np.maximum(positive * high + negative * low, -(positive * low + negative * high))

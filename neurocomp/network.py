@@ -1,11 +1,12 @@
-"""The float representation: a feed-forward graph in discrete time, with no delay on its edges."""
+"""The float representation: a graph of populations and connections, in discrete time."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -14,12 +15,17 @@ from neurocomp.errors import require
 from neurocomp.neurons import Neuron
 from neurocomp.rules import Rule
 from neurocomp.storage import Array, PathLike, frozen
+from neurocomp.wiring import DENSE, MAX_VALUES, Shape, Wiring
+
+MAX_DELAY = 2**16 - 1
+
+Sent = Literal["spikes", "membrane"]
 
 
 @dataclass(frozen=True)
 class Input:
     name: str
-    shape: tuple[int, ...]  # without the time and batch axes
+    shape: Shape  # without the time and batch axes
 
     @property
     def size(self) -> int:
@@ -32,10 +38,12 @@ class Population:
     size: int
     neuron: Neuron
     parameters: dict[str, Array]  # one value per neuron
+    # A neuron with several takes the largest of their sums, which is max pooling of currents.
+    dendrites: int = 1
 
     def __post_init__(self) -> None:
         symbols = self.neuron.parameter_symbols
-        require(self.size > 0, f"{self.name}: has no neurons")
+        require(self.size > 0 and 0 < self.ports <= MAX_VALUES, f"{self.name}: has no neurons")
         require(
             set(self.parameters) == {symbol.name for symbol in symbols},
             f"{self.name}: its parameters are not those of a {self.neuron.name} neuron",
@@ -49,30 +57,40 @@ class Population:
                 f"{self.name}: {symbol.name} must lie between {bounds.low} and {bounds.high}",
             )
 
+    @property
+    def ports(self) -> int:
+        """What connections end on: [dendrites, size], flattened."""
+        return self.dendrites * self.size
+
 
 @dataclass(frozen=True, eq=False)
 class Connection:
     name: str
     source: str
     target: str
-    weights: Array  # [target, source], as in torch
-    bias: Array | None = None
+    weights: Array  # as in torch; see `Wiring`
+    bias: Array | None = None  # for each of the target's ports, from the first step on
     rule: Rule | None = None
+    wiring: Wiring = DENSE
+    delay: int = 0
+    signal: Sent = "spikes"  # for an input, whatever it holds
 
 
 @dataclass(frozen=True)
 class Output:
     name: str
     population: str
-    signal: Literal["spikes", "membrane"]
+    signal: str  # "spikes", or one of the neuron's probes
+    shape: Shape | None = None  # if not the population's own
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
     inputs: tuple[Input, ...]
-    populations: tuple[Population, ...]  # each after those that feed it
+    populations: tuple[Population, ...]  # each after those that feed it without delay
     connections: tuple[Connection, ...]
     outputs: tuple[Output, ...]
+    shapes: dict[str, Shape] | None = None  # of the populations that are not flat
 
     def __post_init__(self) -> None:
         names = [*(i.name for i in self.inputs), *(p.name for p in self.populations)]
@@ -80,31 +98,65 @@ class Network:
             for name, count in Counter(group).items():
                 require(count == 1, f"the name {name!r} is used {count} times")
         require(self.inputs and self.outputs, "a network needs an input and an output")
-        for source in self.inputs:
-            require(min(source.shape, default=0) > 0, f"{source.name}: has shape {source.shape}")
-        sizes, fed = self.sizes, {c.target for c in self.connections}
         require(
-            fed == {p.name for p in self.populations},
+            {c.target for c in self.connections} == {p.name for p in self.populations},
             "every population, and nothing else, must be the target of a connection",
         )
-        for c in self.connections:
-            require(
-                c.source in names[: names.index(c.target)],
-                f"{c.name}: its source {c.source!r} must come before its target {c.target!r}",
-            )
-            shape = sizes[c.target], sizes[c.source]
-            require_array(f"{c.name}: weights", c.weights, shape, np.float32)
-            if c.bias is not None:
-                require_array(f"{c.name}: bias", c.bias, shape[:1], np.float32)
+        for name in names:
+            _require_shape(name, self.shape(name), self.sizes[name])
         for p in self.populations:
             require(p.neuron.input.range.real, f"{p.name}: a network's neurons compute in float")
+        order = {name: position for position, name in enumerate(names)}
+        for connection in self.connections:
+            self._check(connection, order)
         for output in self.outputs:
-            require(output.population in fed, f"output {output.name!r} reads no population")
+            source = self._populations.get(output.population)
+            require(
+                source and output.signal in ("spikes", *source.neuron.probes),
+                f"output {output.name!r} reads no signal of a population",
+            )
+            _require_shape(output.name, self.output_shape(output), self.sizes[output.population])
 
-    @property
+    def _check(self, c: Connection, order: Mapping[str, int]) -> None:
+        require(0 <= c.delay <= MAX_DELAY, f"{c.name}: a delay is 0 to {MAX_DELAY:,} steps")
+        require(
+            c.source in order and (c.delay or order[c.source] < order[c.target]),
+            f"{c.name}: its source {c.source!r} must come before its target {c.target!r}",
+        )
+        require(
+            c.signal == "spikes" or c.source in self._populations,
+            f"{c.name}: reads the membrane of an input",
+        )
+        ports = self.population(c.target).ports
+        c.wiring.check(c.name, c.weights, ports, self.sizes[c.source])
+        require_array(f"{c.name}: weights", c.weights, c.weights.shape, np.float32)
+        if c.bias is not None:
+            require_array(f"{c.name}: bias", c.bias, (ports,), np.float32)
+        require(
+            not c.rule
+            or (c.wiring.is_plain and c.signal == "spikes" and ports == self.sizes[c.target]),
+            f"{c.name}: a rule needs dense weights that lead straight from spikes to neurons",
+        )
+
+    @cached_property
+    def _populations(self) -> dict[str, Population]:
+        return {population.name: population for population in self.populations}
+
+    @cached_property
     def sizes(self) -> dict[str, int]:
         """The number of values in each input and population."""
         return {i.name: i.size for i in self.inputs} | {p.name: p.size for p in self.populations}
+
+    def population(self, name: str) -> Population:
+        return self._populations[name]
+
+    def shape(self, name: str) -> Shape:
+        """Of an input or a population, in one step of one sample."""
+        shapes = {source.name: source.shape for source in self.inputs} | (self.shapes or {})
+        return shapes.get(name, (self.sizes[name],))
+
+    def output_shape(self, output: Output) -> Shape:
+        return self.shape(output.population) if output.shape is None else output.shape
 
     def into(self, population: str) -> list[Connection]:
         return [c for c in self.connections if c.target == population]
@@ -112,7 +164,7 @@ class Network:
     def bias(self, population: str) -> np.ndarray:
         """The constant input of a population: the sum of its connections' biases."""
         biases = (c.bias for c in self.into(population) if c.bias is not None)
-        return sum(biases, np.zeros(self.sizes[population], np.float32))
+        return sum(biases, np.zeros(self.population(population).ports, np.float32))
 
     def with_weights(self, weights: Mapping[str, np.ndarray]) -> Network:
         connections = (
@@ -121,25 +173,34 @@ class Network:
         )
         return replace(self, connections=tuple(connections))
 
-    def write_nir(self, path: PathLike) -> None:
-        """Write a NIR file, with what NIR cannot express in its metadata."""
-        from neurocomp.frontends.nir_writer import write_nir
+    def write_nir(self, path: PathLike) -> list[str]:
+        """Write a NIR file, with what NIR cannot express in its metadata.
 
-        write_nir(self, path)
+        Returns each way in which another tool would compute something else from the file.
+        """
+        from neurocomp.frontends.nir.writer import write_nir
+
+        return write_nir(self, path)
 
     def __repr__(self) -> str:
         return f"Network({', '.join(f'{name}: {size}' for name, size in self.sizes.items())})"
 
 
-def require_array(what: str, array: np.ndarray, shape: tuple[int, ...], dtype: type) -> None:
+def _require_shape(name: str, shape: Shape, size: int) -> None:
+    require(
+        min(shape, default=0) > 0 and math.prod(shape) == size <= MAX_VALUES,
+        f"{name}: has shape {shape}",
+    )
+
+
+def require_array(what: str, array: np.ndarray, shape: Shape, dtype: type) -> None:
     require(array.shape == shape, f"{what} has shape {array.shape}; expected {shape}")
     require(array.dtype == dtype, f"{what} is {array.dtype}; expected {np.dtype(dtype)}")
-    if not np.isfinite(array).all():
+    if not np.isfinite([array.min(), array.max()]).all():
         bad = np.argwhere(~np.isfinite(array))
         require(False, f"{what}: {len(bad)} values are NaN or infinite, first at {bad[0].tolist()}")
 
 
-def unused_name(wanted: str, taken: set[str]) -> str:
-    while wanted in taken:
-        wanted += "_"
-    return wanted
+def unused_name(wanted: str, taken: Collection[str]) -> str:
+    candidates = (wanted, *(f"{wanted}_{number}" for number in range(2, len(taken) + 2)))
+    return next(name for name in candidates if name not in taken)

@@ -32,7 +32,7 @@ class _Section(BaseModel):
 
 class NeuronLimits(_Section):
     programmable: bool
-    operations: tuple[Literal["add", "multiply", "shift", "compare", "select"], ...]
+    operations: tuple[Literal["add", "multiply", "shift", "compare", "select", "argmax"], ...]
     state_words: Annotated[int, Field(ge=1)]
     instructions: Annotated[int, Field(ge=1)]
     state_bits: Annotated[int, Field(ge=12, le=30)]

@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from neurocomp.backends.job import Job, Progress, Signal
 from neurocomp.data.arrays import as_inputs
+from neurocomp.data.streams import held
 from neurocomp.errors import NeurocompWarning, require, require_integer, unknown
 from neurocomp.network import Network
 from neurocomp.program import Program, network_of
@@ -22,7 +24,7 @@ BACKENDS = ("cpu", "lava")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """Arrays are [T, B, size]; step t lines up with the input's step t."""
+    """Arrays are [T, B, ...]; step t lines up with the input's step t."""
 
     outputs: dict[str, np.ndarray]
     spikes: dict[str, np.ndarray]
@@ -90,32 +92,47 @@ def run(
 
     signals: list[Signal] = [(output.population, output.signal) for output in network.outputs]
     signals += [(name, signal) for name in recorded for signal in ("spikes", "voltage")]
+    period = model.period if isinstance(model, Program) else 1
     job = Job(
-        as_inputs(x, network.inputs),
+        {name: held(values, period) for name, values in as_inputs(x, network.inputs).items()},
         tuple(dict.fromkeys(signals)),
         learn=learn and any(c.rule for c in network.connections),
         seed=seed,
         threads=threads,
-        progress=progress or Job.progress,
+        progress=_in_model_steps(progress, period) if progress else Job.progress,
     )
     recording = import_module(f"neurocomp.backends.{backend}").execute(model, job)
 
-    values = recording.signals
-    if isinstance(model, Program):
-        for name, signal in values:
-            if signal != "spikes":
-                unit = model.voltage_unit(name).astype(np.float32)
-                values[name, signal] = np.multiply(values[name, signal], unit, dtype=np.float32)
+    def read(name: str, signal: str, shape: tuple[int, ...]) -> np.ndarray:
+        values = recording.signals[name, signal][::period]
+        if isinstance(model, Program) and signal != "spikes":
+            unit = model.voltage_unit(name).astype(np.float32)
+            values = np.multiply(values, unit, dtype=np.float32)
+        return np.ascontiguousarray(values).reshape(*values.shape[:2], *shape)
+
     if recording.overflows:
         warnings.warn(describe_overflows(recording.overflows), NeurocompWarning, stacklevel=2)
     return Result(
-        {output.name: values[output.population, output.signal] for output in network.outputs},
-        {name: values[name, "spikes"] for name in recorded},
-        {name: values[name, "voltage"] for name in recorded},
+        {o.name: read(o.population, o.signal, network.output_shape(o)) for o in network.outputs},
+        {name: read(name, "spikes", network.shape(name)) for name in recorded},
+        {name: read(name, "voltage", network.shape(name)) for name in recorded},
         recording.overflows,
         model,
         recording.learned,
     )
+
+
+def _in_model_steps(progress: Progress, period: int) -> Progress:
+    lock, total = Lock(), 0
+
+    def report(done: int) -> None:
+        nonlocal total
+        with lock:
+            before, total = total, total + done
+            whole = total // period - before // period
+        progress(whole)
+
+    return report
 
 
 def describe_overflows(overflows: dict[str, int]) -> str:

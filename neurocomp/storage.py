@@ -3,18 +3,22 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import GetPydanticSchema, ValidationError
+from pydantic import GetPydanticSchema, TypeAdapter, ValidationError
 from pydantic_core import core_schema
 
 from neurocomp.errors import FileError, NeurocompError
 
 PathLike = str | os.PathLike[str]
+_T = TypeVar("_T")
+
+MAX_BYTES = 16 << 30  # of the arrays in a file, once unpacked
 
 
 @contextmanager
@@ -64,17 +68,22 @@ def describe(error: ValidationError) -> str:
     )
 
 
-def require_version(found: object, supported: int, kind: str) -> None:
-    if found != supported:
+def require_version(found: object, newest: int, kind: str) -> None:
+    if found not in range(1, newest + 1):
         raise FileError(
-            f"the {kind} has format version {found}, and this neurocomp reads version "
-            f"{supported}. If a newer neurocomp wrote it, upgrade."
+            f"the {kind} has format version {found}, and this neurocomp reads versions up to "
+            f"{newest}. If a newer neurocomp wrote it, upgrade."
         )
 
 
 def frozen(values: Any, dtype: Any = None) -> np.ndarray:
     """A read-only copy, so that models are immutable and share nothing with their source."""
-    array = np.array(values, dtype=dtype, order="C")
+    return sealed(np.array(values, dtype=dtype, order="C"))
+
+
+def sealed(values: Any, dtype: Any = None) -> np.ndarray:
+    """The same without the copy, for an array that nobody else will write to."""
+    array = np.asarray(values, dtype=dtype, order="C").view()
     array.flags.writeable = False
     return array
 
@@ -88,7 +97,7 @@ def _store(array: np.ndarray, info: core_schema.SerializationInfo) -> str:
 
 def _restore(key: str, info: core_schema.ValidationInfo) -> np.ndarray:
     arrays: Any = info.context
-    return frozen(arrays[key])
+    return sealed(arrays[key])
 
 
 # In JSON an array is a key into the mapping passed to pydantic as `context`.
@@ -102,3 +111,21 @@ Array = Annotated[
         )
     ),
 ]
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def to_document(value: object) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """A dataclass as JSON data, and the arrays that this names."""
+    arrays: dict[str, np.ndarray] = {}
+    kind: type = type(value)
+    return _adapter(kind).dump_python(value, mode="json", context=arrays), arrays
+
+
+def from_document(kind: type[_T], document: Any, arrays: Mapping[str, np.ndarray]) -> _T:
+    schema: type = kind
+    value: _T = _adapter(schema).validate_python(document, context=arrays)
+    return value

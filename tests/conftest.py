@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import snntorch
 import torch
 from hypothesis import settings
 
@@ -11,7 +12,8 @@ settings.load_profile("repeatable")
 
 
 @pytest.fixture(autouse=True)
-def _seed_torch():
+def _fresh_torch():
+    snntorch.SpikingNeuron.init()  # or `utils.reset` would visit every earlier test's neurons
     torch.manual_seed(0)
 
 

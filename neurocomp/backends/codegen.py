@@ -24,6 +24,10 @@ def import_source(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(path.stem, path)
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
     sys.modules[path.stem] = module  # Numba and Lava look a function's module up by name
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:  # Ctrl-C while compiling must not leave half a module behind
+        del sys.modules[path.stem]
+        raise
     return module

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from neurocomp.data.arrays import extent
+from neurocomp.data.streams import Values
 from neurocomp.program import Program
 from neurocomp.rules.engine import connection_seed
 
@@ -16,12 +17,13 @@ Progress = Callable[[int], None]
 
 @dataclass(frozen=True)
 class Job:
-    inputs: dict[str, np.ndarray]  # [T, B, size], in the model's units
+    inputs: dict[str, Values]  # [T, B, size], in the model's units
     signals: tuple[Signal, ...]
     learn: bool = False
     seed: int | None = None
     threads: int | None = None
     progress: Progress = lambda _done: None  # told of each further count of sample-steps
+    peaks: bool = False
 
     @property
     def steps(self) -> int:
@@ -46,3 +48,5 @@ class Recording:
     signals: dict[Signal, np.ndarray]  # [T, B, size], lined up with the input; spikes as float32
     learned: dict[str, np.ndarray] = field(default_factory=dict)  # [target, source]
     overflows: dict[str, int] = field(default_factory=dict)  # by layer or plastic connection
+    # If asked for, each neuron's largest input, membrane and state, as magnitudes: [3, size].
+    peaks: dict[str, np.ndarray] = field(default_factory=dict)

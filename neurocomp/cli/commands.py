@@ -1,16 +1,35 @@
 """The commands. Each imports what it needs when it runs, which keeps `--help` quick."""
 
+import warnings
+from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 import neurocomp as nc
+from neurocomp.cli.files import (
+    check_destination,
+    open_model,
+    open_program,
+    read_input,
+    read_values,
+    require_no_nir_options,
+)
+from neurocomp.cli.options import (
+    Backend,
+    DataOptions,
+    InputFile,
+    Json,
+    ModelFile,
+    NirOptions,
+    Seed,
+    output_option,
+    parse_shape,
+    with_groups,
+)
 from neurocomp.cli.terminal import print_json, print_notes, print_table, progress_bar
 from neurocomp.errors import require
-
-if TYPE_CHECKING:
-    import numpy as np
 
 NOT_PASSED = 1
 
@@ -21,77 +40,57 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_FOREIGN = "For other tools' NIR files"
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .ncp program or a .nir file.")]
-InputFile = Annotated[
-    Path, typer.Argument(metavar="INPUT", help="A .npy or .npz array: steps, samples, features.")
-]
-Backend = Annotated[str, typer.Option(help="cpu or lava.")]
-Seed = Annotated[int | None, typer.Option(help="Replaces the program's seeds for learning.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Dt = Annotated[float | None, typer.Option(help="The time step.", rich_help_panel=_FOREIGN)]
-Reset = Annotated[str | None, typer.Option(help="zero or subtract.", rich_help_panel=_FOREIGN)]
-ResetDelay = Annotated[
-    bool | None, typer.Option(help="Reset in the step after a spike.", rich_help_panel=_FOREIGN)
-]
-
-
-def _output(text: str) -> Any:
-    return typer.Option("--output", "-o", help=text)
-
-
-def _open(path: Path, *nir_options: Any) -> "nc.Network | nc.Program":
-    if path.suffix.lower() == ".nir":
-        return nc.read_nir(path, *nir_options)
-    return nc.load(path)
-
-
-def _open_program(path: Path) -> "nc.Program":
-    require(path.suffix.lower() != ".nir", f"{path}: compile it first, with neurocomp compile")
-    return nc.load(path)
-
-
-def _read_input(
-    path: Path, model: "nc.Network | nc.Program"
-) -> tuple[dict[str, "np.ndarray"], int]:
-    """The input, and the sample-steps in it."""
-    from neurocomp.data.arrays import as_inputs, extent
-    from neurocomp.data.files import read_arrays
-    from neurocomp.program import network_of
-
-    inputs = as_inputs(read_arrays(path), network_of(model).inputs)
-    steps, samples = extent(inputs)
-    return inputs, steps * samples
-
-
-def _check_destination(output: Path, *sources: Path | None) -> None:
-    """Before the work, not after it."""
-    require(output.resolve().parent.is_dir(), f"cannot write {output}: its folder does not exist")
-    for source in sources:
-        is_same = source and source.exists() and output.exists() and output.samefile(source)
-        require(not is_same, f"cannot write {output}: it is one of the command's inputs")
-
 
 @app.command("compile")
+@with_groups
 def compile_command(
-    network: Annotated[Path, typer.Argument(metavar="NETWORK", help="A .nir file.")],
-    output: Annotated[Path, _output("The .ncp program to write.")],
+    network: Annotated[
+        Path,
+        typer.Argument(
+            metavar="NETWORK",
+            help="A .nir file, or model.py:build for a function or class that makes a model.",
+        ),
+    ],
+    nir_options: NirOptions,
+    data: DataOptions,
+    output: Annotated[Path | None, output_option("The .ncp program to write.")] = None,
     profile: Annotated[str, typer.Option(help="A profile's name or a .toml file.")] = "loihi2",
-    calibration: Annotated[Path | None, typer.Option(help="Typical input, .npy or .npz.")] = None,
+    calibration: Annotated[Path | None, typer.Option(help="Typical input.")] = None,
     input_range: Annotated[
         tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="For real-valued input.")
     ] = None,
-    dt: Dt = None,
-    reset: Reset = None,
-    reset_delay: ResetDelay = None,
+    weights: Annotated[Path | None, typer.Option(help="A model's saved state dict.")] = None,
+    example_shape: Annotated[
+        str | None, typer.Option(help="Of what a model's forward takes, as in 1,1,28,28.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Compile a network for a hardware profile."""
     from neurocomp.report.summary import notes, summarise
 
-    _check_destination(output, network, calibration, Path(profile))
-    model = nc.read_nir(network, dt, reset, reset_delay)
-    samples = _read_input(calibration, model)[0] if calibration else None
+    file, _, name = str(network).rpartition(":")
+    script = Path(file) if file.endswith(".py") else None
+    require(network.suffix != ".py", f"{network}: name what makes the model, as in {network}:build")
+    if output is None:
+        output = Path((script or network).stem + ".ncp")
+        require(not output.exists(), f"{output} exists already; to replace it, pass -o {output}")
+    check_destination(output, script or network, calibration, weights, Path(profile))
+    require(calibration or data == DataOptions(), "the options for data go with --calibration")
+    if script:
+        from neurocomp.frontends.snntorch.script import import_script
+
+        require_no_nir_options(script, nir_options)
+        shapes = [parse_shape("--example-shape", example_shape)] if example_shape else []
+        if calibration and not shapes:  # a step of it, or a sequence
+            steps, _, *features = read_values(calibration, data).shape
+            shapes = [(2, *features), (2, 1, *features), (steps, 2, *features)]
+        model = import_script(script, name, weights, shapes)
+        if not weights:
+            warnings.warn(f"no --weights: the program has those that {name} gave", stacklevel=1)
+    else:
+        require(not (weights or example_shape), "--weights and --example-shape are for a model.py")
+        model = nc.read_nir(network, *astuple(nir_options))
+    samples = read_input(calibration, model, data)[0] if calibration else None
     program = nc.compile(model, profile, samples, input_range)
     program.save(output)
     summary = summarise(program)
@@ -103,25 +102,25 @@ def compile_command(
 
 
 @app.command()
+@with_groups
 def run(
     model: ModelFile,
+    nir_options: NirOptions,
     input_file: InputFile,
-    output: Annotated[Path, _output('The .npz file to write; "output" is the first output.')],
+    data: DataOptions,
+    output: Annotated[Path, output_option('The .npz file to write; "output" is the first output.')],
     backend: Backend = "cpu",
     record: Annotated[
         list[str] | None, typer.Option(help="Also store this layer's spikes and voltages.")
     ] = None,
-    dt: Dt = None,
-    reset: Reset = None,
-    reset_delay: ResetDelay = None,
     as_json: Json = False,
 ) -> None:
     """Run a program in fixed point, or a NIR network in float."""
     from neurocomp.data.files import write_arrays
 
-    _check_destination(output, model, input_file)
-    opened = _open(model, dt, reset, reset_delay)
-    x, total = _read_input(input_file, opened)
+    check_destination(output, model, input_file)
+    opened = open_model(model, nir_options)
+    x, total = read_input(input_file, opened, data)
     with progress_bar("Running", total) as progress:
         result = nc.run(opened, x, backend, record=record or (), progress=progress)
     arrays = {"output": result.output}
@@ -136,22 +135,24 @@ def run(
 
 
 @app.command()
+@with_groups
 def learn(
     program: Annotated[Path, typer.Argument(metavar="PROGRAM", help="A .ncp program with a rule.")],
     input_file: InputFile,
-    output: Annotated[Path, _output("The .ncp program to write, with the learned weights.")],
+    data: DataOptions,
+    output: Annotated[Path, output_option("The .ncp program to write, with the learned weights.")],
     backend: Backend = "cpu",
     seed: Seed = None,
     as_json: Json = False,
 ) -> None:
     """Show the samples one after another, with the program's rules switched on."""
-    _check_destination(output, input_file)
-    before = _open_program(program)
+    check_destination(output, input_file)
+    before = open_program(program)
     plastic = [c.name for c in before.network.connections if c.rule]
     require(
         plastic, f"{program}: has no learning rule; attach one with nc.attach and compile again"
     )
-    x, total = _read_input(input_file, before)
+    x, total = read_input(input_file, before, data)
     with progress_bar("Learning", total) as progress:
         result = nc.run(before, x, backend, learn=True, seed=seed, progress=progress)
     result.model.save(output)
@@ -163,10 +164,12 @@ def learn(
 
 
 @app.command()
+@with_groups
 def validate(
     program: Annotated[Path, typer.Argument(metavar="PROGRAM", help="A .ncp program.")],
     input_file: InputFile,
-    labels: Annotated[Path | None, typer.Option(help="One class a sample, .npy or .npz.")] = None,
+    data: DataOptions,
+    labels: Annotated[Path | None, typer.Option(help="One class for each sample.")] = None,
     learn: Annotated[bool, typer.Option("--learn", help="Compare what is learned too.")] = False,
     report: Annotated[Path | None, typer.Option(help="The HTML report to write.")] = None,
     backend: Backend = "cpu",
@@ -174,13 +177,11 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """Compare a program with its float network. Exit status 1 if it does not pass."""
-    from neurocomp.data.files import read_arrays
-
     if report:
-        _check_destination(report, program, input_file, labels)
-    opened = _open_program(program)
-    x, total = _read_input(input_file, opened)
-    truth = read_arrays(labels) if labels else None
+        check_destination(report, program, input_file, labels)
+    opened = open_program(program)
+    x, total = read_input(input_file, opened, data)
+    truth = nc.data.read_labels(labels) if labels else None
     with progress_bar("Validating", total) as progress:
         outcome = nc.validate(opened, x, truth, learn, backend, seed, progress=progress)
     if report:
@@ -194,17 +195,16 @@ def validate(
 
 
 @app.command()
+@with_groups
 def inspect(
     model: ModelFile,
-    dt: Dt = None,
-    reset: Reset = None,
-    reset_delay: ResetDelay = None,
+    nir_options: NirOptions,
     as_json: Json = False,
 ) -> None:
     """Show the layers, rules and integer formats in a file."""
     from neurocomp.report.summary import notes, summarise, tables
 
-    summary = summarise(_open(model, dt, reset, reset_delay))
+    summary = summarise(open_model(model, nir_options))
     if as_json:
         return print_json(summary)
     if summary["kind"] == "program":

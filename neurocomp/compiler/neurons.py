@@ -1,36 +1,80 @@
 """Neurons: Lava's stock LIF where it has the model's meaning, a generated one otherwise."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from neurocomp import fixed
+from neurocomp.compiler import microcode
+from neurocomp.compiler.scales import Scale, shared_among_filters
+from neurocomp.compiler.timing import Timing
 from neurocomp.errors import UnsupportedError
-from neurocomp.expr import OPERATIONS, Expr, Range, apply, const, maximum, rewrite, symbol, walk
-from neurocomp.expr.printing import equation
+from neurocomp.expr import OPERATIONS, walk
 from neurocomp.network import Network, Population
-from neurocomp.neurons import Neuron, Parameter, State, lif, stock, stock_lif
+from neurocomp.neurons import Neuron, lif, stock, stock_lif
 from neurocomp.profile import Profile
-from neurocomp.program import Approximation, Layer
+from neurocomp.program import Approximation, InputFormat, Layer
 from neurocomp.storage import frozen
 
-if TYPE_CHECKING:
-    from neurocomp.compiler.scales import Scale
+# Those that fire when Lava's LIF does. With a delayed reset, one that holds loses a step's input.
+_LIKE_STOCK = {
+    lif("zero", delay, synaptic=synaptic, holds=holds)
+    for synaptic in (False, True)
+    for delay, holds in ((False, False), (True, False), (False, True))
+}
 
-_FINE_BIAS = "bias_mant"
+
+def _needs_clock(population: Population, timing: Timing) -> bool:
+    """Whether it must be kept still between its steps, or until its first input has arrived."""
+    values = population.parameters
+    is_restless = "rest" in values or ("threshold" in values and values["threshold"].min() <= 0)
+    return bool(is_restless or timing.period > 1)
 
 
-def _stock_obstacles(network: Network, population: Population, chip: Profile) -> Iterator[str]:
+def _sends_membrane(network: Network, population: Population) -> bool:
+    return any((c.source, c.signal) == (population.name, "membrane") for c in network.connections)
+
+
+def _unlike_stock(neuron: Neuron) -> str:
+    options = dict(neuron.options)
+    if not neuron.is_spiking:
+        return "holds a value and never fires, which Lava's LIF cannot promise"
+    if options.get("inhibition"):
+        return "has inhibition"
+    if options.get("reset") in ("subtract", "none"):
+        how = "resets by subtraction" if options["reset"] == "subtract" else "never resets"
+        return how + (' (reset_mechanism="zero" would be stock)' if neuron.name == "lif" else "")
+    if options.get("holds") and not options.get("any_beta"):
+        return "ignores its input for a step after a spike (reset_delay=False would be stock)"
+    return f"has equations ({neuron.name}) that Lava's LIF does not"
+
+
+def _stock_obstacles(
+    network: Network, population: Population, chip: Profile, timing: Timing
+) -> Iterator[str]:
     limits, parameters = chip.neuron, population.parameters
-    if population.neuron not in (lif("zero", True), lif("zero", False)):
-        yield 'resets by subtraction (reset_mechanism="zero" would be stock)'
-    if np.ptp(np.rint(parameters["beta"] * 2.0**stock.DECAY_BITS)):
-        yield "has a beta per neuron (one shared beta would be stock)"
-    if np.ptp(parameters["threshold"]) and any(c.rule for c in network.into(population.name)):
+    if population.neuron not in _LIKE_STOCK:
+        yield _unlike_stock(population.neuron)
+    for key in ("alpha", "beta"):
+        if key in parameters and np.ptp(np.rint(parameters[key] * 2.0**stock.DECAY_BITS)):
+            yield f"has its {key} per neuron (one shared {key} would be stock)"
+    threshold = parameters.get("threshold", np.ones(population.size))
+    if np.ptp(threshold) and any(c.rule for c in network.into(population.name)):
         yield "has a threshold per neuron behind a rule (one shared threshold would be stock)"
+    elif not np.array_equal(threshold, shared_among_filters(network, population, threshold)):
+        yield "has thresholds that differ within a channel (one for each channel would be stock)"
+    if threshold.min() <= 0:
+        yield (
+            f"neuron {threshold.argmin()} has threshold {threshold.min():g}, so it could fire "
+            "while the first input is still on its way (thresholds above zero would be stock)"
+        )
+    if timing.period > 1:
+        yield "must wait for feedback that passes through several layers within one step"
+    if population.dendrites > 1:
+        yield "takes the maximum of currents (max pooling after the neuron would be stock)"
+    if _sends_membrane(network, population):
+        yield "sends its membrane to another layer"
     formats = (
         limits.state_bits,
         limits.decay_bits,
@@ -41,18 +85,11 @@ def _stock_obstacles(network: Network, population: Population, chip: Profile) ->
         yield "would use word sizes other than those of Lava's LIF"
 
 
-def neuron_violations(network: Network, population: Population, chip: Profile) -> Iterator[str]:
+def neuron_violations(
+    network: Network, population: Population, chip: Profile, timing: Timing
+) -> Iterator[str]:
     name, limits = population.name, chip.neuron
-    if population.neuron.name != "lif":
-        yield f"{name}: is a {population.neuron.name!r} neuron, which the compiler does not know."
-        return
-    threshold = population.parameters["threshold"]
-    if threshold.min() <= 0:
-        yield (
-            f"{name}: neuron {threshold.argmin()} has threshold {threshold.min():g}, so it could "
-            "fire while the first input is still on its way. Keep thresholds above zero."
-        )
-    obstacles = list(_stock_obstacles(network, population, chip))
+    obstacles = list(_stock_obstacles(network, population, chip, timing))
     if not obstacles:
         return
     if not limits.programmable:
@@ -62,8 +99,13 @@ def neuron_violations(network: Network, population: Population, chip: Profile) -
                 "neuron.programmable, such as loihi2."
             )
         return
-    neuron = _generate(population.neuron, chip)
-    used = [OPERATIONS[n.op].instruction for n in walk([neuron.spike, *neuron.updates]) if n.args]
+    neuron = choose_neuron(network, population, chip, timing)
+    if _sends_membrane(network, population):
+        neuron = microcode.with_payload(neuron, InputFormat(True, 1, -1, 1), 1)
+        if chip.spike.payload_bits < 2:
+            yield f"{name}: sends its membrane, and spike.payload_bits allows binary spikes only."
+    used = [OPERATIONS[node.op].instruction for node in walk(neuron.computed) if node.args]
+    used += ["select"] * (population.dendrites - 1) + ["argmax"] * (neuron.contest is not None)
     if missing := sorted(set(used) - set(limits.operations)):
         yield f"{name}: needs {', '.join(missing)}, which neuron.operations does not list."
     for key, needed in (("instructions", len(used)), ("state_words", len(neuron.states))):
@@ -71,58 +113,13 @@ def neuron_violations(network: Network, population: Population, chip: Profile) -
             yield f"{name}: needs neuron.{key} = {needed}; the profile has {getattr(limits, key)}."
 
 
-def choose_neuron(network: Network, population: Population, chip: Profile) -> Neuron:
-    if any(_stock_obstacles(network, population, chip)):
-        return _generate(population.neuron, chip)
-    return stock_lif(bool(dict(population.neuron.options)["reset_delay"]))
-
-
-def _generate(neuron: Neuron, chip: Profile) -> Neuron:
-    """The float definition in the profile's integers: fractions decay, and states saturate."""
-    bits = chip.neuron.decay_bits
-    word = fixed.signed(chip.neuron.state_bits)
-    ranges = {"voltage": word, "fraction": Range(0, 2**bits, real=False)}
-    parameters = [
-        Parameter(symbol(p.symbol.name, ranges[p.unit]), p.unit) for p in neuron.parameters
-    ]
-    fractions = {p.symbol for p in parameters if p.unit == "fraction"}
-    activation, fine_bias = symbol("a", fixed.ACTIVATION), symbol(_FINE_BIAS, word)
-    leaves = {state.symbol: symbol(state.symbol.name, word) for state in neuron.states}
-    leaves |= {
-        old.symbol: new.symbol for old, new in zip(neuron.parameters, parameters, strict=True)
-    }
-    leaves[neuron.input] = (activation << chip.neuron.input_shift) + fine_bias
-    unsaturated: dict[Expr, Expr] = {}
-
-    def to_integer(node: Expr, args: tuple[Expr, ...]) -> Expr:
-        if not args:
-            if node.op == "const" and node.range.real and not node.is_const(0):
-                raise UnsupportedError(f"the constant {equation(node)} has no unit")
-            new = leaves[node] if node.op == "symbol" else const(int(node.range.low))
-        elif node.op == "multiply" and args[0] in fractions:
-            new = fixed.decay(args[1], args[0], bits)
-        else:
-            new = apply(node.op, *args)
-        if node not in neuron.updates:
-            return new
-        unsaturated[node] = new
-        return fixed.saturate(new, word)
-
-    states = [State(leaves[s.symbol], rewrite(s.update, to_integer)) for s in neuron.states]
-    overflow = abs(activation) > fixed.signed(chip.synapse.accumulator_bits).high
-    for value in unsaturated.values():
-        overflow = maximum(overflow, abs(value) > word.high)
-    return Neuron(
-        name=neuron.name,
-        options=neuron.options,
-        input=activation,
-        states=tuple(states),
-        parameters=(*parameters, Parameter(fine_bias, "integer")),
-        spike=rewrite(neuron.spike, to_integer),
-        voltage=rewrite(neuron.voltage, to_integer),
-        membrane=rewrite(neuron.membrane, to_integer),
-        overflow=overflow,
-    )
+def choose_neuron(
+    network: Network, population: Population, chip: Profile, timing: Timing
+) -> Neuron:
+    if any(_stock_obstacles(network, population, chip, timing)):
+        return microcode.to_integers(population.neuron, chip, _needs_clock(population, timing))
+    options = dict(population.neuron.options)
+    return stock_lif(bool(options["reset_delay"]), "synaptic" in options)
 
 
 def lower_population(
@@ -130,36 +127,59 @@ def lower_population(
     neuron: Neuron,
     scale: Scale,
     fine_bias: np.ndarray,
-    lag: int,
+    payload: InputFormat | None,
+    timing: Timing,
     chip: Profile,
 ) -> Iterator[Layer | Approximation]:
     """`fine_bias` is what the bias synapses could not resolve, in units of the input."""
     name, one = population.name, 2**chip.neuron.decay_bits
-    resolution = 2**chip.neuron.input_shift
-    beta = population.parameters["beta"].astype(np.float64)
-    keep = np.rint(beta * one)
-    if stock.is_stock(neuron):
-        keep = np.maximum(keep, 1)  # a chip's dv ends at 4095
-        threshold = np.rint(scale.threshold / scale.unit)
-        values = {"dv": one - keep, "vth": np.full_like(threshold, threshold[0])}
-    else:
-        threshold = np.rint(scale.threshold / scale.unit * resolution) / resolution
-        values = {"beta": keep, "threshold": threshold * resolution}
-    if threshold.min() <= 0:
+    resolution, is_stock = 2**chip.neuron.input_shift, stock.is_stock(neuron)
+    values: dict[str, Any] = microcode.clock_settings(timing.lags[name], timing.period)
+    values[microcode.FINE_BIAS] = fine_bias.reshape(-1, population.size).mean(axis=0) * resolution
+    notes = []
+    for parameter in population.neuron.parameters:
+        key = parameter.symbol.name
+        wanted = scale.parameters[key]
+        if parameter.unit == "voltage":
+            step = scale.unit / (1 if is_stock else resolution)
+            what, size = key, np.where(wanted, np.abs(wanted), np.inf)
+        elif parameter.unit == "fraction":
+            step, what, size = 1 / one, f"leak (1 - {key})", np.maximum(abs(1 - wanted), 1 / one)
+        else:
+            step, what, size = 1 / one, key, np.maximum(wanted, 1 / one)
+        values[key] = np.rint(wanted / step)
+        if is_stock and key != "threshold":  # dv and du end at 4095, and du = 0 still leaks
+            values[key] = np.clip(values[key], key == "beta", one - (key == "alpha"))
+        error = np.abs(values[key] * step - wanted) / size
+        notes.append(Approximation(name, f"{what} rounded", error.max()))
+    if (
+        "threshold" in values
+        and not values["threshold"].any()
+        and scale.parameters["threshold"].all()
+    ):
         raise UnsupportedError(
             f"{name}: its threshold rounds to zero beside the largest input that it can get. "
             "Compile with calibration data, or raise the threshold."
         )
-    limit = neuron.parameter_symbols[-1].range.high
-    values[_FINE_BIAS] = np.clip(np.rint(fine_bias * resolution), -limit, limit)
-    parameters = {key: frozen(array, np.int32) for key, array in values.items()}
-    yield Layer(name, population.size, neuron, parameters, frozen(scale.unit), lag)
+    if "threshold" in values:  # at zero, the bias could make it fire before its first step
+        values["threshold"] += (values["threshold"] == 0) & (scale.parameters["threshold"] > 0)
 
-    leak = np.maximum(1 - beta, 1 / one)
-    yield Approximation(name, "leak (1 - beta) rounded", _worst(keep / one - beta, leak))
-    rounding = threshold * scale.unit - scale.threshold
-    yield Approximation(name, "threshold rounded", _worst(rounding, scale.threshold))
+    if is_stock:
+        keep = values.get("alpha", 0)
+        values |= {"du": one - 1 - keep, "dv": one - values["beta"], "vth": values["threshold"][0]}
+        values[microcode.FINE_BIAS] /= 1 - keep / one  # Lava adds it to v, past the current
+    if payload:
+        gain, limit = scale.unit / resolution / payload.step, microcode.PAYLOAD_GAIN.range.high
+        shift = min(max(math.floor(math.log2(limit / gain.max())), 1), 60)
+        neuron = microcode.with_payload(neuron, payload, shift)
+        values[microcode.PAYLOAD_GAIN.name] = gain * 2.0**shift
 
-
-def _worst(error: np.ndarray, size: np.ndarray) -> float:
-    return float(np.abs(error / size).max())
+    parameters = {}
+    for symbol in neuron.parameter_symbols:
+        integers = np.clip(np.rint(values[symbol.name]), *symbol.range.bounds)
+        parameters[symbol.name] = frozen(np.broadcast_to(integers, population.size), np.int32)
+    placed: dict[str, Any] = {"unit": frozen(scale.unit), "lag": timing.lags[name]}
+    yield Layer(
+        name, population.size, neuron, parameters, population.dendrites, **placed, payload=payload
+    )
+    yield from notes

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
+from neurocomp.compiler.bounds import Formats, source_format
 from neurocomp.compiler.calibration import Peaks, measure_peaks
-from neurocomp.compiler.inputs import choose_formats, declared_ranges, input_approximations
+from neurocomp.compiler.formats import choose_formats, declared_ranges, format_approximations
 from neurocomp.compiler.neurons import choose_neuron, lower_population
-from neurocomp.compiler.rules import lower_rule
+from neurocomp.compiler.rules import bound_rules, lower_rule
 from neurocomp.compiler.scales import choose_scale, scale_approximations
 from neurocomp.compiler.synapses import lower_bias, lower_connection
-from neurocomp.compiler.timing import align, delay
+from neurocomp.compiler.timing import Timing, align
 from neurocomp.compiler.violations import find_violations
 from neurocomp.data.arrays import as_inputs
 from neurocomp.errors import UnsupportedError, require
@@ -39,26 +42,28 @@ def compile(
     chip = profile if isinstance(profile, Profile) else load_profile(profile)
     samples = None if calibration is None else as_inputs(calibration, network.inputs)
     ranges = declared_ranges(network, samples, input_range)
-    lags = align(network)
-    _refuse(chip, list(find_violations(network, chip, ranges, lags)))
+    timing = align(network)
+    _refuse(chip, list(find_violations(network, chip, ranges, timing)))
 
     peaks = Peaks() if samples is None else measure_peaks(network, samples)
-    formats = choose_formats(network, chip, ranges)
-    parts: list[Layer | Synapses | Approximation] = [*input_approximations(formats)]
+    bounded, notes = bound_rules(network, peaks)
+    formats = choose_formats(bounded, chip, ranges, peaks)
+    parts: list[Layer | Synapses | Approximation] = [*format_approximations(formats), *notes]
     problems = []
     for population in network.populations:
         try:
-            parts += _lower(network, population, chip, formats, lags, peaks)
+            parts += _lower(bounded, population, chip, formats, timing, peaks)
         except UnsupportedError as error:
             problems.append(str(error))
     _refuse(chip, problems)
     return Program(
         network,
         chip,
-        formats,
+        {i.name: formats.get((i.name, "spikes"), InputFormat()) for i in network.inputs},
         tuple(part for part in parts if isinstance(part, Layer)),
         tuple(part for part in parts if isinstance(part, Synapses)),
         tuple(part for part in parts if isinstance(part, Approximation) and part.error != 0),
+        timing.period,
     )
 
 
@@ -66,14 +71,15 @@ def _lower(
     network: Network,
     population: Population,
     chip: Profile,
-    formats: dict[str, InputFormat],
-    lags: dict[str, int],
+    formats: Formats,
+    timing: Timing,
     peaks: Peaks,
 ) -> Iterator[Layer | Synapses | Approximation]:
     """One population and everything that feeds it."""
     name, plastic = population.name, [c.name for c in network.connections if c.rule]
-    neuron = choose_neuron(network, population, chip)
+    neuron = choose_neuron(network, population, chip, timing)
     scale = choose_scale(network, population, neuron, chip, formats, peaks)
+    unit = np.tile(scale.unit, population.dendrites)
     parts: list[Synapses | Approximation] = []
     for connection in network.into(name):
         rule = None
@@ -81,14 +87,14 @@ def _lower(
             seed = connection_seed(0, plastic.index(connection.name), len(plastic))
             rule, approximations = lower_rule(connection, chip, peaks, seed)
             parts += approximations
-        source = formats.get(connection.source, InputFormat())
-        wait = delay(lags, name, connection.source)
-        parts += lower_connection(connection, scale.unit / source.step, chip, wait, rule)
+        step, wait = source_format(connection, formats).step, timing.wait(connection)
+        parts += lower_connection(connection, unit / step, chip, wait, rule)
     yield from parts
     yield from scale_approximations(name, scale, [p for p in parts if isinstance(p, Synapses)])
-    bias, fine_bias = lower_bias(name, network.bias(name), scale.unit, chip, delay(lags, name))
+    bias, fine_bias = lower_bias(name, network.bias(name), unit, chip, timing.bias_wait(name))
     yield from bias
-    yield from lower_population(population, neuron, scale, fine_bias, lags[name], chip)
+    payload = formats.get((name, "membrane"))
+    yield from lower_population(population, neuron, scale, fine_bias, payload, timing, chip)
 
 
 def _refuse(chip: Profile, problems: list[str]) -> None:

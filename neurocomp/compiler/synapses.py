@@ -33,14 +33,15 @@ def lower_connection(
     """`unit` is the weight, for each target, that delivers 1 per unit of the source."""
     name, weights = connection.name, connection.weights.astype(np.float64)
     ends = name, connection.source, connection.target
+    per_weight = connection.wiring.per_weight(weights, unit)
     if connection.rule and rule:
         parts = list(_plastic_parts(connection, float(unit[0]), chip, rule))
     else:
-        mantissas, exponent = _quantise(weights / unit[:, None], chip, chip.synapse.min_exponent)
+        mantissas, exponent = _quantise(weights / per_weight, chip, chip.synapse.min_exponent)
         parts = [Synapses(*ends, mantissas, exponent, delay)]
     yield from parts
 
-    kept = sum(part.mantissas * 2.0**part.exponent for part in parts) * unit[:, None]
+    kept = sum(part.mantissas * 2.0**part.exponent for part in parts) * per_weight
     if weights.any():
         if not rule and not kept.any():
             raise UnsupportedError(

@@ -1,18 +1,39 @@
 """Timing: each Lava connection takes a step, where a snntorch layer takes none."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import count
 
-from neurocomp.network import Network
-
-
-def align(network: Network) -> dict[str, int]:
-    """How many steps late each input and population runs."""
-    lags = {source.name: 0 for source in network.inputs}
-    for population in network.populations:
-        lags[population.name] = 1 + max(lags[c.source] for c in network.into(population.name))
-    return lags
+from neurocomp.network import Connection, Network
 
 
-def delay(lags: Mapping[str, int], target: str, source: str | None = None) -> int:
-    """The extra steps that a connection waits to arrive in step; without a source, a bias."""
-    return lags[target] - 1 - (0 if source is None else lags[source])
+@dataclass(frozen=True)
+class Timing:
+    """A population computes the model's step t in the chip's step `lag + period * t`."""
+
+    lags: dict[str, int]
+    period: int
+
+    def wait(self, connection: Connection) -> int:
+        """The steps that a connection adds to its own one, to arrive on time."""
+        due = self.lags[connection.target] + self.period * connection.delay
+        return due - 1 - self.lags[connection.source]
+
+    def bias_wait(self, population: str) -> int:
+        return self.lags[population] - 1
+
+
+def align(network: Network) -> Timing:
+    """The shortest period, and then the smallest lags, at which no connection arrives late.
+
+    A loop through n populations takes the chip n steps. If the model goes round it in fewer, each
+    of the model's steps must become several of the chip's.
+    """
+    for period in count(1):
+        lags = {i.name: 0 for i in network.inputs} | {p.name: 1 for p in network.populations}
+        timing = Timing(lags, period)
+        for _ in range(len(network.populations) + 1):
+            for connection in network.connections:
+                lags[connection.target] -= min(timing.wait(connection), 0)
+            if all(timing.wait(connection) >= 0 for connection in network.connections):
+                return timing
+    raise AssertionError

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping
 
 from neurocomp import fixed
-from neurocomp.compiler.inputs import InputRange
+from neurocomp.compiler.formats import InputRange
 from neurocomp.compiler.neurons import neuron_violations
-from neurocomp.compiler.timing import delay
+from neurocomp.compiler.timing import Timing
 from neurocomp.network import Connection, Network
 from neurocomp.profile import Profile
 
 
 def find_violations(
-    network: Network, chip: Profile, graded: Mapping[str, InputRange], lags: Mapping[str, int]
+    network: Network, chip: Profile, graded: Mapping[str, InputRange], timing: Timing
 ) -> Iterator[str]:
     if chip.spike.payload_bits < 2:
         for name in graded:
@@ -21,16 +21,22 @@ def find_violations(
             )
     for population in network.populations:
         name = population.name
-        yield from neuron_violations(network, population, chip)
-        delays = {c: delay(lags, name, c.source) for c in network.into(name)}
-        longest = delay(lags, name) if network.bias(name).any() else max(delays.values())
+        yield from neuron_violations(network, population, chip, timing)
+        delays = {c: timing.wait(c) for c in network.into(name)}
+        longest = max([*delays.values(), timing.bias_wait(name) * bool(network.bias(name).any())])
         if longest > chip.synapse.max_delay:
             yield (
-                f"{name}: its bias or a skip connection must wait {longest} steps; the profile "
-                f"allows {chip.synapse.max_delay} (synapse.max_delay). Use fewer layers."
+                f"{name}: its bias or a connection must wait {longest} steps; the profile allows "
+                f"{chip.synapse.max_delay} (synapse.max_delay). Use fewer layers or shorter delays."
             )
         for connection, wait in delays.items():
             yield from _rule_violations(connection, chip, connection.source in graded, wait)
+            if connection.rule and timing.period > 1:
+                yield (
+                    f"{connection.name}: the network's feedback takes {timing.period} of the "
+                    "chip's steps for each of its own, which would distort the rule. Remove the "
+                    "rule, or the feedback between layers."
+                )
 
 
 def _rule_violations(
@@ -52,7 +58,7 @@ def _rule_violations(
         )
     if wait:
         yield (
-            f"{name}: skips a layer and so needs a delay, which Lava's learning connections lack. "
+            f"{name}: skips a layer or has a delay, and Lava's learning connections cannot wait. "
             "Attach the rule to a connection between neighbouring layers."
         )
     if chip.synapse.weight_bits < fixed.WEIGHT_BITS:

@@ -1,1 +1,17 @@
-"""Users' inputs and labels: reading them and checking their shapes."""
+"""Inputs and labels: files, event recordings and spike encoders."""
+
+from neurocomp.data.encoders import delta, latency, rate
+from neurocomp.data.events import from_events
+from neurocomp.data.files import read_array, read_input, read_labels
+from neurocomp.data.streams import Stream
+
+__all__ = [
+    "Stream",
+    "delta",
+    "from_events",
+    "latency",
+    "rate",
+    "read_array",
+    "read_input",
+    "read_labels",
+]

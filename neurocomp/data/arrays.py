@@ -1,10 +1,12 @@
 """Arrays as users pass them, turned into the one layout that the back ends take."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from neurocomp.data.streams import Stream, Values
 from neurocomp.errors import NeurocompError, require, unknown
 from neurocomp.network import Input
 
@@ -25,7 +27,7 @@ def to_numpy(values: Any, what: str) -> np.ndarray:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def as_inputs(x: Any, inputs: Sequence[Input]) -> dict[str, np.ndarray]:
+def as_inputs(x: Any, inputs: Sequence[Input]) -> dict[str, Values]:
     """Each input as [T, B, size]."""
     names = [source.name for source in inputs]
     given = x if isinstance(x, Mapping) else {names[0]: x}
@@ -35,10 +37,11 @@ def as_inputs(x: Any, inputs: Sequence[Input]) -> dict[str, np.ndarray]:
     arrays = {}
     for source in inputs:
         require(source.name in given, f"no values were given for the input {source.name!r}")
-        array = to_numpy(given[source.name], source.name)
+        values = given[source.name]
+        array = values if isinstance(values, Stream) else to_numpy(values, source.name)
         expected = ", ".join(map(str, source.shape))
         require(
-            array.shape[2:] in (source.shape, (source.size,)),
+            len(array.shape) > 2 and _fits(array.shape[2:], source.shape),
             f"{source.name}: has shape {list(array.shape)}; expected [steps, samples, {expected}]",
         )
         require(array.size, f"{source.name}: has no steps or no samples: {list(array.shape)}")
@@ -50,7 +53,13 @@ def as_inputs(x: Any, inputs: Sequence[Input]) -> dict[str, np.ndarray]:
     return arrays
 
 
-def extent(inputs: Mapping[str, np.ndarray]) -> tuple[int, int]:
+def _fits(given: Sequence[int], wanted: Sequence[int]) -> bool:
+    """The same but for axes of length one, or one of the two is the other flattened."""
+    a, b = ([length for length in shape if length != 1] for shape in (given, wanted))
+    return a == b or (math.prod(a) == math.prod(b) and 1 in (len(a), len(b)))
+
+
+def extent(inputs: Mapping[str, Values]) -> tuple[int, int]:
     """The steps and samples of what `as_inputs` gave."""
     steps, samples, _ = next(iter(inputs.values())).shape
     return steps, samples
@@ -69,7 +78,7 @@ def as_labels(labels: Any, samples: int, classes: int) -> np.ndarray:
     return array.astype(np.int64)
 
 
-def sample_batches(inputs: Mapping[str, np.ndarray], values_per_step: int) -> list[slice]:
+def sample_batches(inputs: Mapping[str, Values], values_per_step: int) -> list[slice]:
     """Runs of samples whose recordings fit in some tens of megabytes."""
     steps, samples = extent(inputs)
     size = max(1, (1 << 24) // (steps * values_per_step))

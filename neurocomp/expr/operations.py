@@ -14,6 +14,10 @@ class Range:
     high: float = math.inf
     real: bool = True
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.low, self.high
+
     def fits(self, bits: int) -> bool:
         return -(2 ** (bits - 1)) <= self.low and self.high < 2 ** (bits - 1)
 

@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from neurocomp.errors import require
-from neurocomp.expr import Expr, const, symbols_in
+from neurocomp.expr import Expr, Range, const, symbol, symbols_in
 from neurocomp.expr.printing import equation
+
+# 1 for the first neuron of a population whose `contest` is the largest in this step.
+WINNER = symbol("winner", Range(0, 1, real=False))
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,13 @@ class State:
 
 @dataclass(frozen=True)
 class Parameter:
-    """A constant per neuron. Its unit tells the compiler how to turn it into an integer."""
+    """A constant per neuron. Its unit tells the compiler how to turn it into an integer.
+
+    A fraction is a decay, and a gain any other factor. Either stands first in its product.
+    """
 
     symbol: Expr
-    unit: Literal["voltage", "fraction", "integer"]
+    unit: Literal["voltage", "fraction", "gain", "integer"]
 
 
 @dataclass(frozen=True)
@@ -37,32 +43,53 @@ class Neuron:
     membrane: Expr  # what snntorch returns as `mem`, where a delayed reset is still to come
     overflow: Expr = field(default_factory=lambda: const(0))
     options: tuple[tuple[str, str | bool], ...] = ()
+    contest: Expr | None = None  # decides `WINNER`
+    payload: Expr | None = None  # the membrane as an integer neuron sends it to others
 
     def __post_init__(self) -> None:
         declared = [self.input, *(v.symbol for v in self.states), *self.parameter_symbols]
-        results = [self.spike, self.voltage, self.membrane, self.overflow, *self.updates]
+        shared = set() if self.contest is None else {WINNER}
         require(
             all(s.op == "symbol" for s in declared)
             and len({s.name for s in declared}) == len(declared)
-            and symbols_in(*results) <= set(declared),
+            and symbols_in(*self.results) <= set(declared) | shared
+            and (self.contest is None or WINNER not in symbols_in(self.contest)),
             f"neuron {self.name!r} must declare each of its symbols once",
         )
-        require(self.spike.op == "greater", f"neuron {self.name!r} must spike on a comparison")
+        require(
+            not self.spike.range.real and WINNER.range.holds(*self.spike.range.bounds),
+            f"neuron {self.name!r} must spike on a comparison",
+        )
 
     @property
     def updates(self) -> list[Expr]:
         return [state.update for state in self.states]
 
     @property
+    def computed(self) -> list[Expr]:
+        """What a chip has to work out in each step."""
+        return [e for e in (self.spike, *self.updates, self.contest, self.payload) if e is not None]
+
+    @property
+    def results(self) -> list[Expr]:
+        return [*self.computed, self.voltage, self.membrane, self.overflow]
+
+    @property
     def parameter_symbols(self) -> list[Expr]:
         return [parameter.symbol for parameter in self.parameters]
 
     @property
+    def is_spiking(self) -> bool:
+        return not self.spike.is_const(0)
+
+    @property
     def probes(self) -> dict[str, Expr]:
         """What a run can record besides spikes."""
-        return {"voltage": self.voltage, "membrane": self.membrane, "input": self.input}
+        states = {state.symbol.name: state.update for state in self.states}
+        return states | {"voltage": self.voltage, "membrane": self.membrane}
 
     def equations(self) -> list[str]:
         names = {state.update: f"{state.symbol.name}'" for state in self.states}
-        names[self.spike] = "spike"
+        if self.is_spiking:
+            names[self.spike] = "spike"
         return [f"{name} = {equation(expr, names)}" for expr, name in names.items()]

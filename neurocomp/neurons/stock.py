@@ -1,7 +1,7 @@
 """Lava's own fixed-point `LIF` process."""
 
 from neurocomp import fixed
-from neurocomp.expr import Range, maximum, select, symbol
+from neurocomp.expr import Expr, Range, maximum, select, symbol
 from neurocomp.neurons.definition import Neuron, Parameter, State
 
 STATE_BITS = 24
@@ -11,39 +11,51 @@ ACCUMULATOR_BITS = 16
 NO_CURRENT_MEMORY = 4095  # the `du` at which `u` holds this step's input alone
 
 # Lava takes one value of these for a whole process.
-SHARED_PARAMETERS = ("dv", "vth")
+SHARED_PARAMETERS = ("du", "dv", "vth")
 
 _NAME = "stock_lif"
+_INT32 = Range(-(2**31), 2**31 - 1, real=False)
 
 
 def is_stock(neuron: Neuron) -> bool:
     return neuron.name == _NAME
 
 
-def stock_lif(reset_delay: bool) -> Neuron:
-    """`LIF` with `du = 4095`. `reset_delay` only decides what counts as the membrane."""
+def stock_lif(reset_delay: bool, synaptic: bool = False) -> Neuron:
+    """`LIF`, with `du = 4095` unless `synaptic`. `reset_delay` only decides what counts as the
+    membrane."""
     word = fixed.signed(STATE_BITS)
     a, v = symbol("a", fixed.ACTIVATION), symbol("v", word)
+    du = symbol("du", Range(0, 2**DECAY_BITS - 1, real=False))
     dv = symbol("dv", Range(0, 2**DECAY_BITS - 1, real=False))
     vth = symbol("vth", Range(0, 2**17 - 1, real=False))
     bias_mant = symbol("bias_mant", Range(-4096, 4095, real=False))
 
     # Lava wraps once, and unlike two's complement it keeps +2**23.
-    span, shifted = 2**STATE_BITS, a << INPUT_SHIFT
-    wrapped = shifted - (shifted > span // 2) * span + (shifted < 1 - span // 2) * span
-    charged = fixed.decay(v, 2**DECAY_BITS - dv, DECAY_BITS) + wrapped + bias_mant
+    span, current = 2**STATE_BITS, a << INPUT_SHIFT
+    if synaptic:
+        old = symbol("u", _INT32)
+        current = _int32(fixed.decay(old, NO_CURRENT_MEMORY - du, DECAY_BITS) + current)
+    u = _int32(current - (current > span // 2) * span + (current < 1 - span // 2) * span)
+    charged = _int32(fixed.decay(v, 2**DECAY_BITS - dv, DECAY_BITS) + u + bias_mant)
     held = fixed.saturate(charged, word)
     spike = held > vth << INPUT_SHIFT
     voltage = select(spike, 0, held)
+    overflow = maximum(abs(a) > fixed.signed(ACCUMULATOR_BITS).high, abs(charged) > word.high)
 
     return Neuron(
         name=_NAME,
-        options=(("reset_delay", reset_delay),),
+        options=(("reset_delay", reset_delay), *[("synaptic", True)] * synaptic),
         input=a,
-        states=(State(symbol("u", wrapped.range), wrapped), State(v, voltage)),
-        parameters=tuple(Parameter(p, "integer") for p in (dv, vth, bias_mant)),
+        states=(State(symbol("u", u.range), u), State(v, voltage)),
+        parameters=tuple(Parameter(p, "integer") for p in (*[du] * synaptic, dv, vth, bias_mant)),
         spike=spike,
         voltage=voltage,
         membrane=held if reset_delay else voltage,
-        overflow=maximum(abs(a) > fixed.signed(ACCUMULATOR_BITS).high, abs(charged) > word.high),
+        overflow=maximum(overflow, abs(current) > word.high) if synaptic else overflow,
     )
+
+
+def _int32(value: Expr) -> Expr:
+    """Lava computes in int32, which only a current that has overflowed for long can leave."""
+    return value if value.range.fits(32) else ((value + 2**31) & (2**32 - 1)) - 2**31

@@ -1,32 +1,30 @@
 """The .ncp file: a zip archive of one JSON document and the .npy arrays that it names."""
 
 import json
-from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 from zipfile import ZipFile, ZipInfo
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from neurocomp.errors import require
-from neurocomp.storage import PathLike, atomic_write, reading, require_version
+from neurocomp.storage import (
+    MAX_BYTES,
+    PathLike,
+    atomic_write,
+    from_document,
+    reading,
+    require_version,
+    to_document,
+)
 
-FORMAT_VERSION = 1
-MAX_BYTES = 16 << 30
+FORMAT_VERSION = 2  # version 1 lacks only fields that have defaults
 
 _DOCUMENT = "program.json"
 _T = TypeVar("_T")
 
 
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
 def write_document(program: object, path: PathLike) -> None:
-    arrays: dict[str, np.ndarray] = {}
-    kind: type = type(program)
-    body = _adapter(kind).dump_python(program, mode="json", context=arrays)
+    body, arrays = to_document(program)
     with atomic_write(path) as file, ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal programs give equal files.
         archive.writestr(ZipInfo(_DOCUMENT), json.dumps({"version": FORMAT_VERSION, **body}))
@@ -48,6 +46,4 @@ def read_document(kind: type[_T], path: PathLike) -> _T:
             for name in archive.namelist()
             if name != _DOCUMENT
         }
-        schema: type = kind
-        program: _T = _adapter(schema).validate_python(body, context=arrays)
-    return program
+        return from_document(kind, body, arrays)

@@ -16,7 +16,7 @@ MAX_PAYLOAD = 2**15 - 1
 
 @dataclass(frozen=True)
 class InputFormat:
-    """An input is sent as integers from `low` to `high`, each worth `step` in the model."""
+    """Values are sent as integers from `low` to `high`, each worth `step` in the model."""
 
     graded: bool = False
     step: float = 1.0
@@ -47,12 +47,13 @@ class InputFormat:
         return f"values from {low:g} to {high:g} in steps of {self.step:g}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Layer(Population):
     """A population with integer neurons."""
 
     unit: Array  # per neuron: what an input of 1 is worth in the model's units
-    lag: int  # how many steps after the model's step t it computes that step
+    lag: int  # it computes the model's step t in the chip's step `lag + period * t`
+    payload: InputFormat | None = None  # of its membrane, where a connection reads that
 
     @property
     def stock(self) -> bool:
@@ -70,7 +71,7 @@ class Synapses:
     connection: str | None
     source: str | None
     target: str
-    mantissas: Array  # [target, source]
+    mantissas: Array  # laid out as the connection's weights are
     exponent: int
     delay: int = 0
     rule: EngineRule | None = None

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from neurocomp.network import Network
+from neurocomp.network import Connection, Network
 from neurocomp.profile import Profile
 from neurocomp.program.file import read_document, write_document
 from neurocomp.program.parts import Approximation, InputFormat, Layer, Synapses
 from neurocomp.program.verify import verify
 from neurocomp.storage import PathLike, frozen
+from neurocomp.wiring import DENSE, Wiring
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,13 +25,14 @@ class Program:
     layers: tuple[Layer, ...]  # one for each of the network's populations
     synapses: tuple[Synapses, ...]
     approximations: tuple[Approximation, ...] = ()
+    period: int = 1  # the chip's steps for each of the model's
 
     def __post_init__(self) -> None:
         verify(self)
 
     @property
     def latency(self) -> int:
-        """The steps by which the deepest layer runs behind the input."""
+        """The chip's steps by which the deepest layer runs behind the input."""
         return max(layer.lag for layer in self.layers)
 
     @property
@@ -40,8 +43,25 @@ class Program:
     def layer(self, name: str) -> Layer:
         return next(layer for layer in self.layers if layer.name == name)
 
+    @cached_property
+    def connections(self) -> dict[str | None, Connection]:
+        return {connection.name: connection for connection in self.network.connections}
+
+    def wiring(self, synapses: Synapses) -> Wiring:
+        return (
+            self.connections[synapses.connection].wiring
+            if synapses.connection is not None
+            else DENSE
+        )
+
+    def reads_membrane(self, synapses: Synapses) -> bool:
+        connection = self.connections.get(synapses.connection)
+        return connection is not None and connection.signal == "membrane"
+
     def source_format(self, synapses: Synapses) -> InputFormat:
-        """What travels into `synapses`: binary spikes, unless their source is a graded input."""
+        """What travels into `synapses`."""
+        if self.reads_membrane(synapses):
+            return self.layer(str(synapses.source)).payload or InputFormat()
         return self.formats.get(synapses.source or "", InputFormat())
 
     def voltage_unit(self, layer: str) -> np.ndarray:
@@ -51,8 +71,10 @@ class Program:
         """What a connection's integers stand for, in the model's units and layout."""
         parts = [s for s in self.synapses if s.connection == connection]
         total = sum(np.ldexp(s.mantissas, s.exponent, dtype=np.float64) for s in parts)
-        unit = self.layer(parts[0].target).unit / self.source_format(parts[0]).step
-        return (total * unit[:, None]).astype(np.float32)
+        target = self.layer(parts[0].target)
+        unit = np.tile(target.unit, target.dendrites) / self.source_format(parts[0]).step
+        scaled = total * self.wiring(parts[0]).per_weight(parts[0].mantissas, unit)
+        return scaled.astype(np.float32)
 
     def with_learned(self, mantissas: Mapping[str, np.ndarray]) -> Program:
         """This program and its network, with new integers in the named plastic connections."""

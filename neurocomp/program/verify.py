@@ -6,6 +6,7 @@ Kernels check no bounds, and Lava enforces few of its own ranges, so both rely o
 from __future__ import annotations
 
 import math
+from itertools import product, starmap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,20 +22,30 @@ from neurocomp.program.parts import MAX_PAYLOAD, InputFormat, Layer, Synapses
 if TYPE_CHECKING:
     from neurocomp.program.program import Program
 
+MAX_PERIOD = 64
+
 
 def verify(program: Program) -> None:
     network = program.network
     require(
         list(program.formats) == [source.name for source in network.inputs]
-        and [(x.name, x.size) for x in program.layers]
-        == [(p.name, p.size) for p in network.populations]
+        and [(x.name, x.size, x.dendrites) for x in program.layers]
+        == [(p.name, p.size, p.dendrites) for p in network.populations]
+        and {x.name for x in program.layers if x.payload}
+        == {c.source for c in network.connections if c.signal == "membrane"}
+        and all(
+            output.signal in ("spikes", *program.layer(output.population).neuron.probes)
+            for output in network.outputs
+        )
+        and 1 <= program.period <= MAX_PERIOD
         and {(s.connection, s.source, s.target) for s in program.synapses if s.source is not None}
         == {(c.name, c.source, c.target) for c in network.connections}
         and [s.connection for s in program.synapses if s.rule]
         == [c.name for p in network.populations for c in network.into(p.name) if c.rule],
         "the program does not have the structure of its network",
     )
-    for name, form in program.formats.items():
+    payloads = {layer.name: layer.payload for layer in program.layers if layer.payload}
+    for name, form in (program.formats | payloads).items():
         holds_zero = -MAX_PAYLOAD <= form.low <= 0 <= form.high <= MAX_PAYLOAD
         valid = holds_zero and 0 < form.step < math.inf if form.graded else form == InputFormat()
         require(valid, f"{name}: the input format is invalid")
@@ -46,8 +57,10 @@ def verify(program: Program) -> None:
         require(synapses.target in reach, f"synapses end at {synapses.target!r}, which is no layer")
         reach[synapses.target] += _verify_synapses(program, synapses)
         source_lag = 0 if synapses.source is None else lags[synapses.source]
+        connection = program.connections.get(synapses.connection)
+        wanted = program.period * connection.delay if connection else 0
         require(
-            lags[synapses.target] == source_lag + 1 + synapses.delay,
+            1 <= lags[synapses.target] == source_lag + 1 + synapses.delay - wanted,
             f"{synapses.target}: its inputs do not arrive in step",
         )
     for name, total in reach.items():
@@ -58,8 +71,9 @@ def _verify_layer(layer: Layer) -> None:
     neuron = layer.neuron
     require_array(f"{layer.name}: unit", layer.unit, (layer.size,), np.float64)
     require((layer.unit > 0).all(), f"{layer.name}: its unit must be positive")
-    nodes = walk([neuron.spike, neuron.voltage, neuron.membrane, neuron.overflow, *neuron.updates])
-    stored = [neuron.voltage, neuron.membrane, *(state.symbol for state in neuron.states)]
+    nodes, stored = walk(neuron.results), [*neuron.probes.values()]
+    stored += [state.symbol for state in neuron.states]
+    stored += [] if neuron.contest is None else [neuron.contest]
     require(
         not any(node.range.real for node in [*nodes, *stored, *neuron.parameter_symbols])
         and neuron.input.range == fixed.ACTIVATION
@@ -70,10 +84,18 @@ def _verify_layer(layer: Layer) -> None:
         ),
         f"{layer.name}: its neuron does not stay within 32-bit integers",
     )
+    sent, form = neuron.payload, layer.payload
+    require(
+        form is None
+        or (sent is not None and form.low <= sent.range.low and sent.range.high <= form.high),
+        f"{layer.name}: does not keep to the format of its membrane",
+    )
     if layer.stock:
+        shared = [layer.parameters[name] for name in SHARED_PARAMETERS if name in layer.parameters]
         require(
-            neuron in (stock_lif(True), stock_lif(False))
-            and all(np.ptp(layer.parameters[name]) == 0 for name in SHARED_PARAMETERS),
+            neuron in starmap(stock_lif, product((True, False), repeat=2))
+            and layer.dendrites == 1
+            and not any(map(np.ptp, shared)),
             f"{layer.name}: is not what Lava's LIF process computes",
         )
 
@@ -81,9 +103,10 @@ def _verify_layer(layer: Layer) -> None:
 def _verify_synapses(program: Program, synapses: Synapses) -> float:
     """Returns the largest magnitude that the synapses can deliver."""
     name, limits = synapses.connection or f"bias of {synapses.target}", program.profile.synapse
-    sizes, mantissas = program.network.sizes, synapses.mantissas
-    columns = 1 if synapses.source is None else sizes[synapses.source]
-    require_array(f"{name}: weights", mantissas, (sizes[synapses.target], columns), np.int16)
+    connection, mantissas = program.connections.get(synapses.connection), synapses.mantissas
+    columns = 1 if synapses.source is None else program.network.sizes[synapses.source]
+    shape = connection.weights.shape if connection else (program.layer(synapses.target).ports, 1)
+    require_array(f"{name}: weights", mantissas, shape, np.int16)
     spacing, largest = fixed.weight_grid(synapses.sign_mode, limits.weight_bits)
     low, high = synapses.rule.bounds if synapses.rule else (-largest, largest)
     require(
@@ -98,11 +121,11 @@ def _verify_synapses(program: Program, synapses: Synapses) -> float:
     form = program.source_format(synapses)
     if synapses.rule:
         require(
-            spacing == 1 and not synapses.delay and not form.graded,
+            spacing == program.period == 1 and not synapses.delay and not form.graded,
             f"{name}: learning needs 8-bit weights, binary spikes and no delay",
         )
         total = float(fixed.MAX_WEIGHT * columns)
     else:
-        total = fixed.extreme_sums(mantissas, form.low, form.high).max()
+        total = program.wiring(synapses).extreme_sums(mantissas, columns, form.low, form.high).max()
     require(total < 2**31, f"{name}: its sum can overflow")
     return math.ceil(total * 2.0**synapses.exponent)

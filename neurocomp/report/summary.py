@@ -15,14 +15,23 @@ def summarise(model: Network | Program) -> dict[str, Any]:
             {
                 "name": p.name,
                 "size": p.size,
+                "shape": list(network.shape(p.name)),
+                "dendrites": p.dendrites,
                 "neuron": p.neuron.name,
-                **dict(p.neuron.options),
+                "options": dict(p.neuron.options),
                 "equations": p.neuron.equations(),
             }
             for p in network.populations
         ],
         "connections": [
-            {"name": c.name, "from": c.source, "to": c.target, "rule": c.rule and repr(c.rule)}
+            {
+                "name": c.name,
+                "from": c.source + ".membrane" * (c.signal == "membrane"),
+                "to": c.target,
+                "kind": c.wiring.kind,
+                "delay": c.delay,
+                "rule": c.rule and repr(c.rule),
+            }
             for c in network.connections
         ],
         "outputs": [
@@ -39,6 +48,7 @@ def _add_integers(summary: dict[str, Any], program: Program) -> None:
         kind="program",
         profile=program.profile.name,
         latency=program.latency,
+        period=program.period,
         stock=program.stock,
         approximations=[str(approximation) for approximation in program.approximations],
     )
@@ -48,11 +58,11 @@ def _add_integers(summary: dict[str, Any], program: Program) -> None:
         row.update(lag=layer.lag, process="stock" if layer.stock else "needs microcode")
     for row in summary["connections"]:
         synapses = next(s for s in program.synapses if s.connection == row["name"])
-        row.update(sign=synapses.sign_mode, exponent=synapses.exponent, delay=synapses.delay)
+        row.update(sign=synapses.sign_mode, exponent=synapses.exponent, wait=synapses.delay)
         row["chip_rule"] = None
         if rule := synapses.rule:
             traces = [f"{t.name}: impulse {t.impulse}, tau {t.tau}" for t in rule.traces]
-            row["chip_rule"] = "; ".join([f"dw = {rule.text()}", *traces])
+            row["chip_rule"] = "; ".join([*map(" = ".join, rule.texts().items()), *traces])
 
 
 # Too long for a table's column.
@@ -61,11 +71,17 @@ _TABLES = ("inputs", "layers", "connections", "outputs")
 
 
 def tables(summary: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
-    hidden = {"equations", *_NOTES}
+    hidden = {"equations", "size", "dendrites", *_NOTES}
     return {
-        title: [{k: str(v) for k, v in row.items() if k not in hidden} for row in summary[title]]
+        title: [{k: _text(v) for k, v in row.items() if k not in hidden} for row in summary[title]]
         for title in _TABLES
     }
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):  # a flag shows as its name, if it is set
+        return ", ".join(k if v is True else f"{k} {v}" for k, v in value.items() if v)
+    return "x".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def notes(summary: dict[str, Any]) -> dict[str, list[str]]:

@@ -15,6 +15,8 @@ PRE = symbol("pre", Range(0, 1, real=False))
 POST = symbol("post", Range(0, 1, real=False))
 WEIGHT = symbol("w")
 
+UNBOUNDED = (-3e38, 3e38)  # near the ends of float32, since JSON has no infinity
+
 # Left alone, a float32 trace ends as a subnormal number, which some processors are slow on.
 _NEGLIGIBLE_TRACE = 1e-20
 
@@ -94,6 +96,5 @@ class Rule:
         values = [f"{name} = {value:g}" for name, value in self.parameters.items()]
         values += [f"tau of {trace.name} = {trace.tau:g}" for trace in self.traces]
         low, high = self.bounds
-        return (
-            f"{self.name}: dw = {equation(self.dw)}; {', '.join(values)}; w in [{low:g}, {high:g}]"
-        )
+        bounds = "no bounds" if self.bounds == UNBOUNDED else f"w in [{low:g}, {high:g}]"
+        return f"{self.name}: dw = {equation(self.dw)}; {', '.join(values)}; {bounds}"

@@ -1,4 +1,7 @@
-"""Lava's fixed-point learning engine, for one-step epochs and terms with one trace each."""
+"""Lava's fixed-point learning engine, for one-step epochs and terms with one trace each.
+
+A term may also depend on the weight, and read the tag in place of a trace.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,10 +20,17 @@ MAX_TAU = 2**16 - 1
 MAX_MANTISSA = 7
 FRACTION_BITS = 7  # a weight change is summed with this many bits below the weight's lowest
 EXPONENTS = range(-FRACTION_BITS, 9)
+TAGS = sorted({m << e for m in range(1, MAX_MANTISSA + 1) for e in range(5)})
+MAX_OFFSET = 256  # so that the engine never clips `w + offset`
+
+# The engine shifts a product with the weight right by this, and never says so.
+_HIDDEN_SHIFT, _HIDDEN_SHIFT_OF_TAG = 5, 7
 
 _ACCUMULATOR = Range(-32769, 32767, real=False)
 _TRACE = Range(0, MAX_TRACE, real=False)
 _GAIN = Range(-(2**18), 2**18, real=False)
+_MANTISSA = Range(-MAX_MANTISSA - 1, MAX_MANTISSA, real=False)
+_OFFSET = Range(-MAX_OFFSET, MAX_OFFSET, real=False)
 _UNIT = Range(0.0, 1.0)
 _WEIGHT = symbol("w", Range(-fixed.MAX_WEIGHT, fixed.MAX_WEIGHT, real=False))
 _RANDOM = {use: symbol(f"random_{use}", _UNIT) for use in ("pre", "post", "weight")}
@@ -40,16 +50,29 @@ class EngineTrace:
 
 @dataclass(frozen=True)
 class Term:
-    """`mantissa * 2**exponent * trace`, added on a presynaptic (x0) or postsynaptic (y0) spike."""
+    """`mantissa * 2**exponent * trace`, added on a presynaptic (x0) or postsynaptic (y0) spike.
+
+    The tag `t` holds the rule's `tag` for the one step after a presynaptic spike. A term with
+    an `offset` has the further factor `(w + offset) / 2**hidden_shift`.
+    """
 
     mantissa: int
     exponent: int
     gate: Literal["x0", "y0"]
-    trace: TraceName
+    trace: TraceName | Literal["t"]
+    offset: int | None = None
 
-    @property
-    def gain(self) -> int:
-        return self.mantissa << (self.exponent + FRACTION_BITS)
+    def text(self) -> str:
+        factors = f"{abs(self.mantissa)}*2^{self.exponent}*{self.gate}*{self.trace}"
+        if self.offset is not None:
+            factors += f"*(w{self.offset:+d})" if self.offset else "*w"
+        return f"{'-' if self.mantissa < 0 else '+'} {factors}"
+
+
+def hidden_shift(trace: str, offset: int | None) -> int:
+    if offset is None:
+        return 0
+    return _HIDDEN_SHIFT_OF_TAG if trace == "t" else _HIDDEN_SHIFT
 
 
 @dataclass(frozen=True)
@@ -58,17 +81,20 @@ class EngineRule:
     terms: tuple[Term, ...]
     sign_mode: Literal["excitatory", "inhibitory"]
     seed: int
+    tag: int = 0
 
     def __post_init__(self) -> None:
         names = [trace.name for trace in self.traces]
         require(
             len(set(names)) == len(names)
             and all(0 <= t.impulse <= MAX_TRACE and 0 <= t.tau <= MAX_TAU for t in self.traces)
+            and self.tag in (0, *TAGS)
             and self.terms
             and all(
                 -MAX_MANTISSA - 1 <= t.mantissa <= MAX_MANTISSA
                 and t.exponent in EXPONENTS
-                and t.trace in names
+                and t.trace in names + ["t"] * bool(self.tag)
+                and abs(t.offset or 0) <= MAX_OFFSET
                 for t in self.terms
             )
             and self.seed >= 0,
@@ -79,12 +105,10 @@ class EngineRule:
     def bounds(self) -> tuple[int, int]:
         return (0, fixed.MAX_WEIGHT) if self.sign_mode == "excitatory" else (-fixed.MAX_WEIGHT, 0)
 
-    def text(self) -> str:
+    def texts(self) -> dict[str, str]:
         """The rule in Lava's syntax, in the one form that its parser reads reliably."""
-        return " ".join(
-            f"{'-' if t.mantissa < 0 else '+'} {abs(t.mantissa)}*2^{t.exponent}*{t.gate}*{t.trace}"
-            for t in self.terms
-        ).removeprefix("+ ")
+        dw = " ".join(term.text() for term in self.terms).removeprefix("+ ")
+        return {"dw": dw} | ({"dt": f"{self.tag}*x0 - 1*u0*t"} if self.tag else {})
 
     def constants(self) -> dict[str, int]:
         """The traces, as the keyword arguments of Lava's learning rules."""
@@ -109,16 +133,30 @@ class EngineRule:
                 decayed = fixed.round_randomly(factor * value, _RANDOM[trace.side])
                 overflow = value + impulse > MAX_TRACE
                 steps.append(TraceStep(value, trace.side, decayed, bumped, overflow))
-        gains = {symbol(f"gain{index}", _GAIN): term for index, term in enumerate(self.terms)}
-        parameters.update({gain: term.gain for gain, term in gains.items()})
+        if self.tag:
+            # The same at all synapses of an input, so it is kept as one of the input's traces.
+            # A new value waits in the high bits until the step that reads it.
+            tag = symbol("t", Range(0, MAX_TRACE << 7, real=False))
+            parameters[height := symbol("tag", _TRACE)] = self.tag
+            steps.append(TraceStep(tag, "pre", tag >> 7, height << 7))
+            reads["t"] = "pre", tag & MAX_TRACE, tag & MAX_TRACE
+
+        def product(index: int, term: Term, value: Expr) -> Expr:
+            gain, power = symbol(f"gain{index}", _GAIN), 2 ** (term.exponent + FRACTION_BITS)
+            if term.offset is None:
+                parameters[gain] = term.mantissa * power
+                return gain * value
+            mantissa, offset = symbol(f"m{index}", _MANTISSA), symbol(f"c{index}", _OFFSET)
+            parameters.update({gain: power, mantissa: term.mantissa, offset: term.offset})
+            return (mantissa * value * (_WEIGHT + offset) >> hidden_shift(term.trace, 0)) * gain
 
         def change(*spiked: Side) -> Expr:
             products = []
-            for gain, term in gains.items():
+            for index, term in enumerate(self.terms):
                 side, quiet, bumped = reads[term.trace]
-                product = gain * (bumped if side in spiked else quiet)
-                if ("pre" if term.gate == "x0" else "post") in spiked and not product.is_const(0):
-                    products.append((product, term.mantissa > 0))
+                value = product(index, term, bumped if side in spiked else quiet)
+                if ("pre" if term.gate == "x0" else "post") in spiked and not value.is_const(0):
+                    products.append((value, term.mantissa > 0 if term.offset is None else None))
             return _weight_change(products)
 
         changes = change("pre"), change("post"), change("pre", "post")
@@ -126,10 +164,10 @@ class EngineRule:
         return Plasticity(_WEIGHT, tuple(steps), *changes, parameters, self.bounds, randoms)
 
 
-def _weight_change(products: list[tuple[Expr, bool]]) -> Expr:
-    """Sum and round the terms, each given with whether it is positive."""
+def _weight_change(products: list[tuple[Expr, bool | None]]) -> Expr:
+    """Sum and round the terms, each given with whether it is positive, if that is known."""
     total = const(0)
-    if len({positive for _, positive in products}) <= 1:
+    if {positive for _, positive in products} in (set(), {True}, {False}):
         # Terms of one sign saturate only where the weight is clipped anyway. Without the
         # saturation the change does not depend on the weight, so kernels can skip zeros.
         total = sum((product for product, _ in products), total)

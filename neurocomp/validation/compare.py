@@ -31,7 +31,8 @@ class _Activity:
         self.difference = self.magnitude = 0.0
         self.rasters: list[np.ndarray] = []
 
-    def add(self, *signals: np.ndarray) -> np.ndarray:
+    def add(self, *shaped: np.ndarray) -> np.ndarray:
+        signals = [signal.reshape(*signal.shape[:2], -1) for signal in shaped]
         sums = np.stack([signal.sum(axis=0) for signal in signals]).astype(np.float64)
         self.totals += sums.sum(axis=1)
         self.difference += float(np.abs(sums[0] - sums[1]).sum())
@@ -64,7 +65,7 @@ def validate(
     classes = network.sizes[first.population]
     truth = None if labels is None else as_labels(labels, samples, classes)
 
-    layers = {population.name: _Activity(population.size) for population in network.populations}
+    layers = {p.name: _Activity(p.size) for p in network.populations if p.neuron.is_spiking}
     output, predictions = _Activity(classes), []
     overflows: Counter[str] = Counter()
     float_model, fixed_model = network, program
@@ -82,7 +83,7 @@ def validate(
         predictions.append(output.add(exact.output, fixed.output).argmax(axis=2))
 
     measured = [(name, "spike counts differ by", activity) for name, activity in layers.items()]
-    if first.signal == "membrane":
+    if first.signal != "spikes":
         measured.append((first.population, "mean membranes differ by", output))
     limit = limits.learning_activity if learn else limits.activity
     checks = [

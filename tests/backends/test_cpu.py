@@ -76,8 +76,8 @@ def test_kernels_are_cached_on_disk_and_run_without_a_cache(program, tmp_path):
     script = (
         "import sys, numpy, neurocomp as nc\n"
         "nc.run(nc.load('net.ncp'), numpy.ones((5, 1, 20)))\n"
-        "(kernel,) = (m for name, m in sys.modules.items() if 'neurocomp_kernel' in name)\n"
-        "print(len(kernel.advance.stats.cache_hits))"
+        "kernels = [m.kernel for name, m in sys.modules.items() if 'neurocomp_kernel' in name]\n"
+        "print(*{kernel.cache_hits for kernel in kernels})"
     )
 
     def hits(folder):

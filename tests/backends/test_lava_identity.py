@@ -8,7 +8,10 @@ import pytest
 import neurocomp as nc
 from neurocomp.backends import cpu, lava
 from neurocomp.backends.job import Job
+from neurocomp.data.arrays import as_inputs
+from neurocomp.data.streams import held
 from neurocomp.rules.engine import EngineRule, EngineTrace, Term
+from oracle import imported, random_input
 from support import (
     BACKENDS,
     SHARED_DATA,
@@ -18,16 +21,19 @@ from support import (
     random_model,
     random_spikes,
 )
+from zoo import ZOO, build
 
 
 def assert_identical(program, x, learn=False, seed=None):
     """Compares the integers themselves, and returns the cpu back end's."""
     kinds = ("spikes", "voltage", "membrane")
-    job = Job({"input": x}, tuple((y.name, k) for y in program.layers for k in kinds), learn, seed)
+    x = as_inputs(x, program.network.inputs)
+    x = {name: held(values, program.period) for name, values in x.items()}
+    job = Job(x, tuple((y.name, k) for y in program.layers for k in kinds), learn, seed)
     ours, theirs = cpu.execute(program, job), lava.execute(program, job)
     for signal in job.signals:
         assert np.array_equal(ours.signals[signal], theirs.signals[signal]), signal
-    assert ours.signals["lif1", "spikes"].any()
+    assert ours.signals[program.layers[-1].name, "voltage"].any()
     assert ours.learned.keys() == theirs.learned.keys()
     for synapses in program.synapses:
         if learn and synapses.rule:
@@ -134,3 +140,10 @@ def test_the_recorded_loihi_2_trace(backend):
     voltages = np.rint(result.voltages[name] / program.voltage_unit(name)).ravel()
     # On the four firing steps the chip reads 128 where Lava's model has 0.
     assert np.array_equal(voltages[:-1], chip[1:, 1] - 128 * chip[1:, 2])
+
+
+@needs_lava
+@pytest.mark.parametrize("name", [n for n in ZOO if not n.startswith("tutorial")])
+def test_models_of_the_zoo(name):
+    x = random_input(build(name))
+    assert_identical(nc.compile(imported(build(name)), calibration=x), x)

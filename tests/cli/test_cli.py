@@ -1,13 +1,15 @@
 import json
+import runpy
 import subprocess
 import sys
 import warnings
 from pathlib import Path
 
 import h5py
-import nir
 import numpy as np
 import pytest
+import torch
+from torch import nn
 
 import neurocomp as nc
 from neurocomp.cli import main
@@ -78,7 +80,11 @@ def test_text_and_json(cli, line, shown):
         ("run net.ncp wide.npy", "expected [steps, samples, 20]"),
         ("learn net.ncp wide.npy", "expected [steps, samples, 20]"),
         ("compile nan.nir", "fc1: weights: 1 values are NaN"),
-        ("compile conv.nir --dt 1", "conv1d (Conv1d)"),
+        ("compile net.nir --weights x.npy", "are for a model.py"),
+        ("run net.ncp x.npy --dt 1", "are for NIR files"),
+        ("run net.ncp x.npy --window 1", "x.npy: holds no events"),
+        ("run net.ncp x.npy --encode rate", "--steps goes with --encode"),
+        ("run net.ncp x.mat", "must end in one of .npy"),
         ("compile net.nir --profile loihi22", "Did you mean 'loihi2'"),
         ("compile cut.nir", "cut.nir is damaged"),
         ("run cut.ncp x.npy", "cut.ncp is damaged"),
@@ -96,10 +102,6 @@ def test_bad_input_gives_one_error_and_loses_nothing(cli, line, message):
     Path("nan.nir").write_bytes(Path("net.nir").read_bytes())
     with h5py.File("nan.nir", "r+") as file:
         file["node/nodes/fc1/weight"][0, 0] = np.nan
-    nir.write(
-        "conv.nir",
-        nir.NIRGraph.from_list(nir.Conv1d(4, np.ones((1, 1, 1)), 1, 0, 1, 1, np.ones(1))),
-    )
     Path("old").write_text("precious")
     files = set(Path().iterdir())
 
@@ -119,3 +121,91 @@ def test_the_installed_command_prints_no_traceback():
     command = [Path(sys.executable).with_name("neurocomp"), "inspect", "missing.ncp"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (2, "error: cannot read missing.ncp: no such file\n")
+
+
+SCRIPT = """
+import snntorch as snn
+from torch import nn
+from sizes import HIDDEN
+
+def build(reset="subtract"):
+    print("building")
+    neuron = snn.Leaky(0.9, init_hidden=True, reset_mechanism=reset)
+    return nn.Sequential(nn.Linear(20, HIDDEN), neuron)
+
+def images():
+    return nn.Sequential(nn.Conv2d(1, 2, 3), snn.Leaky(0.9, init_hidden=True))
+
+def broken():
+    return 1 / 0
+
+if __name__ == "__main__":
+    raise SystemExit("trains for a week")
+"""
+
+
+@pytest.fixture
+def trained(cli, monkeypatch):
+    Path("model.py").write_text(SCRIPT)
+    Path("sizes.py").write_text("HIDDEN = 6")
+    monkeypatch.syspath_prepend(".")
+    build = runpy.run_path("model.py")["build"]
+    monkeypatch.delitem(sys.modules, "sizes")
+    sys.path.pop(0)
+    model = build()
+    model[0].weight.data.uniform_(0, 1)
+    torch.save(model.state_dict(), "state.pt")
+    torch.save({"epoch": 3, "state_dict": nn.DataParallel(model).state_dict()}, "checkpoint.pt")
+    torch.save(build("zero").state_dict(), "zero.pt")
+    torch.save({"0.weight": torch.zeros(1)}, "other.pt")
+    torch.save({"0.weight": Path("no tensor")}, "objects.pt")
+    return model
+
+
+@pytest.mark.parametrize("weights", ["state.pt", "checkpoint.pt"])
+def test_compile_takes_a_model_and_its_weights(trained, cli, spikes, weights, capsys):
+    capsys.readouterr()
+    status, out, _ = cli(f"compile model.py:build --weights {weights} --json")
+    assert (status, json.loads(out)["file"]) == (0, "model.ncp")
+    expected = nc.run(nc.compile(nc.from_snntorch(trained, spikes[0])), spikes).output
+    assert expected.any() and np.array_equal(nc.run(nc.load("model.ncp"), spikes).output, expected)
+    assert "exists already" in cli(f"compile model.py:build --weights {weights}")[2]
+
+
+@pytest.mark.parametrize("hint", ["--example-shape 1,1,5,4", "--calibration images.npy"])
+def test_a_convolutional_model_needs_the_shape_of_its_input(trained, cli, spikes, hint):
+    np.save("images.npy", spikes.reshape(80, 6, 5, 4))
+    assert "--example-shape" in cli("compile model.py:images")[2]
+    with pytest.warns(UserWarning, match="no --weights"):
+        assert cli(f"compile model.py:images {hint}")[0] == 0
+    assert cli("run model.ncp images.npy -o out.npz")[0] == 0
+    assert np.load("out.npz")["output"].shape == (80, 6, 2, 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("model.py", "as in model.py:build"),
+        ("model.py:biuld", "Did you mean 'build'"),
+        ("model.py:broken", "ZeroDivisionError: division by zero\n  model.py:15: return 1 / 0"),
+        ("model.py:build --weights objects.pt", "objects.pt: is not a file of weights alone"),
+        ("model.py:build --weights other.pt", "other.pt: does not fit the model"),
+        ("model.py:build --weights zero.pt", "another reset_mechanism for 1"),
+        ("missing.py:build", "no such file"),
+    ],
+)
+def test_a_model_that_cannot_be_made_gives_one_error(trained, cli, line, message):
+    status, _, err = cli(f"compile {line}")
+    assert status == 2 and message in err and not Path("model.ncp").exists()
+
+
+def test_static_data_is_encoded_and_labels_come_from_a_table(cli, program):
+    pixels = np.random.default_rng(0).integers(0, 40, (30, 20))
+    np.savetxt("pixels.csv", pixels, "%d", ",")
+    Path("labels.csv").write_text("label\n" + "0\n" * 30)
+    options = "--encode rate --steps 50 --gain 0.00390625"
+    assert cli(f"run net.ncp pixels.csv -o out.npz {options} --encode-seed 3")[0] == 0
+    expected = nc.run(program, nc.data.rate(pixels / 256, 50, seed=3)).output
+    assert expected.any() and np.array_equal(np.load("out.npz")["output"], expected)
+    _, out, _ = cli(f"validate net.ncp pixels.csv --labels labels.csv {options} --json")
+    assert json.loads(out)["samples"] == 30 and json.loads(out)["task"]

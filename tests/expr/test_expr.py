@@ -2,7 +2,6 @@ import copy
 import math
 import pickle
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -61,12 +60,6 @@ def test_decay_rounds_toward_zero_in_32_bits(value, keep):
     decayed = fixed.decay(v, k, 12)
     assert evaluate(decayed, {v: value, k: keep}) == math.trunc(value * keep / 4096)
     assert "int64" not in scalar_source([("{}", decayed)], {v: "v", k: "k"}, "float64")
-
-
-def test_extreme_sums_are_reached_and_never_passed():
-    weights = np.random.default_rng(0).integers(-9, 9, (5, 8))
-    corners = np.where(np.arange(256)[:, None] >> np.arange(8) & 1, 3, -2)
-    assert np.array_equal(fixed.extreme_sums(weights, -2, 3), np.abs(corners @ weights.T).max(0))
 
 
 def test_a_name_never_reaches_generated_code():

@@ -1,7 +1,12 @@
 """What the importer takes, what it refuses, and what it leaves alone."""
 
 import copy
+import json
 import random
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,11 +14,10 @@ import snntorch as snn
 import torch
 from snntorch import utils
 from snntorch.functional.probe import OutputMonitor
-from snntorch.functional.stdp_learner import STDPLearner
 from torch import nn
+from torch.nn import functional as F
 
 import neurocomp as nc
-from neurocomp.frontends.snntorch import importer
 from support import Chain, one_layer, random_spikes
 
 STEPS, SAMPLES = 9, 3
@@ -136,21 +140,39 @@ def test_the_model_and_the_random_state_are_untouched():
     assert torch.equal(torch.get_rng_state(), states[2])
 
 
-def test_the_network_shares_no_memory_with_the_model():
-    model = one_layer([[0.5]])
+@pytest.mark.parametrize("size", [1, 200])
+def test_the_network_shares_no_memory_with_the_model(size):
+    model = one_layer(np.full((size, size), 0.5))
     network = model.network()
     model.fc1.weight.data += 1
-    assert network.connections[0].weights == 0.5
+    assert (network.connections[0].weights == 0.5).all()
 
 
-def test_the_probe_makes_silent_layers_fire(monkeypatch):
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda w: w.data.clamp_(0, 0.25),
+        lambda w: w.T[:].fill_(0.25),
+        lambda w: torch.clamp(w, 0, 0.25, out=w),
+        lambda w: w.detach().numpy().fill(0.25),
+        lambda w: setattr(w, "data", w.data.clamp(0, 0.25)),
+    ],
+)
+def test_large_weights_that_forward_writes_to_are_left_alone(write):
+    model = one_layer(np.full((200, 200), 0.5))
+    model.register_forward_pre_hook(lambda m, _: (write(m.fc1.weight), None)[1])
+    assert (model.network().connections[0].weights == 0.25).all()
+    assert (model.fc1.weight == 0.5).all()
+
+
+def test_the_probe_makes_silent_layers_fire():
+    """Or it could not see that this one's spikes are not what they seem."""
     model = Chain([4, 4, 4, 4], [snn.Leaky(0.9, threshold=1000.0) for _ in range(3)])
-    seen, compare = [], importer.compare
-    monkeypatch.setattr(importer, "compare", lambda *args: (seen.append(args[3]), compare(*args)))
-    network = model.network()
-    assert all(any(spikes.any() for spikes, _ in steps) for steps in seen[-1].steps.values())
-    assert all((p.parameters["threshold"] == 1000).all() for p in network.populations)
+    assert all((p.parameters["threshold"] == 1000).all() for p in model.network().populations)
     assert model.lif3.threshold == 1000
+    model.lif3.spike_grad = lambda gap: 0.5 * (gap > 0)
+    with pytest.raises(nc.NeurocompError, match="lif3: the imported network differs"):
+        model.network()
 
 
 def test_a_rule_survives_copying_and_stays_out_of_the_state_dict():
@@ -165,16 +187,16 @@ def test_a_rule_survives_copying_and_stays_out_of_the_state_dict():
     ("layers", "message"),
     [
         (lambda: [nn.Sigmoid(), leaky()], r"1 \(Sigmoid\) applies sigmoid"),
-        (lambda: [nn.BatchNorm1d(6), leaky()], r"1 \(BatchNorm1d\)"),
-        (lambda: [nn.Unflatten(1, (1, 6)), nn.Conv1d(1, 1, 1), leaky()], r"2 \(Conv1d\)"),
+        (lambda: [nn.LayerNorm(6), leaky()], r"1 \(LayerNorm\) applies layer_norm"),
+        (
+            lambda: [nn.BatchNorm1d(6, track_running_stats=False), leaky()],
+            "statistics of each batch",
+        ),
         (lambda: [nn.LSTMCell(6, 6)], r"1 \(LSTMCell\)"),
-        (lambda: [snn.Synaptic(0.9, 0.8, init_hidden=True)], r"1 \(Synaptic\) is not supported"),
-        (lambda: [snn.RLeaky(0.9, linear_features=6, init_hidden=True)], r"1 \(RLeaky\)"),
-        (lambda: [nn.Linear(6, 6), leaky()], r"1 \(Linear\) must read the model's input or spikes"),
-        (lambda: [leaky(), leaky()], r"2 \(Leaky\) must read the output of an nn.Linear"),
-        (lambda: [leaky(), nn.Linear(6, 2)], "returns the current of 2"),
-        (lambda: [leaky(reset_mechanism="none")], r'1 \(Leaky\): reset_mechanism="none"'),
-        (lambda: [leaky(graded_spikes_factor=2.0)], "graded_spikes_factor"),
+        (lambda: [snn.SLSTM(6, 6, init_hidden=True)], r"1 \(SLSTM\) is not supported"),
+        (lambda: [leaky(), nn.Softmax(1)], r"2 \(Softmax\) applies softmax.*result.output"),
+        (lambda: [nn.Linear(6, 2)], "runs none of snntorch's neurons"),
+        (lambda: [nn.Unflatten(1, (2, 3)), leaky(inhibition=True)], "flat layers only"),
         (lambda: [leaky(state_quant=torch.round)], "state_quant"),
         (lambda: [leaky(spike_grad=torch.sigmoid)], "1: the imported network differs"),
     ],
@@ -184,34 +206,93 @@ def test_unsupported_layers_are_refused_by_name(layers, message):
         nc.from_snntorch(nn.Sequential(nn.Linear(6, 6), *layers()), torch.zeros(SAMPLES, 6))
 
 
-def scaled_in_place(m, x):
-    current = m.fc1(x)
-    current *= 2
-    return m.lif1(current)
-
-
 def scaled_through_a_view(m, x):
     current = m.fc1(x)
     current[:, :2].mul_(2)
+    current[:, 2] = current[:, 3]
+    current.data[:, 4] -= 0.5
     return m.lif1(current)
 
 
-def forgetful(m, x):
-    m.lif1.reset_mem()
+@pytest.mark.parametrize(
+    "forward",
+    [
+        scaled_through_a_view,
+        lambda m, x: m.step(x[:, [1, 0, 2, 3, 4, 4]]),
+        lambda m, x: m.step(1 - x.roll(1, 1))[:, :3],
+        lambda m, x: m.step(F.pad(x[:, 2:], (1, 1), value=0.5)),
+        lambda m, x: m.lif1(torch.maximum(m.fc1(x), m.fc2(x)) - x.mean(1, keepdim=True)),
+        lambda m, x: m.lif1(torch.sub(m.fc1(x), x, alpha=2).view(-1, 2, 3).amax(dim=1)),
+        lambda m, x: m.lif1(F.interpolate(m.fc1(x)[:, None], scale_factor=2)),
+        lambda m, x: m.lif1(sum(layer(input=x) for layer in (m.fc1, m.fc2, m.fc1))),
+    ],
+)
+def test_arithmetic_between_layers_is_carried(forward):
+    model, x = Model(forward), torch.randn(STEPS, SAMPLES, 6) * 3
+    network = nc.from_snntorch(model, x[0])
+    expected = torch.stack([model(step) for step in x]).detach()
+    assert 0 < expected.mean() < 1
+    assert np.array_equal(nc.run(network, x).output, expected)
+
+
+@pytest.mark.parametrize(
+    ("reduce", "advice"),
+    [
+        (lambda spikes: spikes.sum(0), ".sum(0)"),
+        (lambda spikes: spikes.mean(dim=0), ".mean(0)"),
+        (lambda spikes: spikes[-1], "[-1]"),
+    ],
+)
+def test_a_result_over_all_steps_comes_with_the_way_to_get_it(reduce, advice):
+    model, x = Model(lambda m, x: reduce(over_time(m, x))), torch.randn(STEPS, SAMPLES, 6) * 3
+    with pytest.warns(nc.NeurocompWarning, match=re.escape(f'result.outputs["lif2"]{advice}')):
+        network = nc.from_snntorch(model, x)
+    assert np.array_equal(nc.run(network, x).output, over_time(model, x).detach())
+
+
+def squashed(m, x):
+    current = torch.sigmoid(m.fc1(x))
+    return m.lif1(2 * current)
+
+
+def hand_written_neuron(m, x):
+    m.total = 0.9 * getattr(m, "total", 0) + m.fc1(x)
+    return m.lif1(m.total)
+
+
+def louder_later(m, x):
+    m.count = getattr(m, "count", 0) + 1
+    return m.lif1(m.fc1(x) * m.count)
+
+
+def leaking_by_hand(m, x):
+    m.lif1.mem = m.lif1.mem / 2
+    return m.lif1(m.fc1(x))
+
+
+def charged_at_first(m, x):
+    m.lif1.mem = m.lif1.mem if m.lif1.mem.numel() else torch.ones_like(x)
     return m.lif1(m.fc1(x))
 
 
 @pytest.mark.parametrize(
     ("forward", "message"),
     [
-        (scaled_in_place, r"applies mul to the current of fc1.*\n.*import.py:\d+: current \*= 2"),
-        (scaled_through_a_view, "lif1: the imported network differs"),
-        (forgetful, "lif1: the imported network differs"),
-        (lambda m, x: m.step(x[:, [1, 0, 2, 3, 4, 5]]), "lif1: the imported network differs"),
-        (lambda m, x: m.step(x) if x.sum() > 0 else m.step(-x), "cannot be followed"),
-        (lambda m, x: m.lif2(m.fc1(m.lif1(m.fc1(x)))), "fc1 .* used twice"),
-        (lambda m, x: m.step(x)[:, :3], "returns only part of the spikes of lif2"),
-        (lambda m, x: static(m, x).sum(0), "applies sum"),
+        (squashed, r"applies sigmoid.*\n.*import.py:\d+: current = torch.sigmoid"),
+        (hand_written_neuron, r"goes back to the first step.*\n.*import.py:\d+: .*m.total"),
+        (louder_later, "lif1: the imported network differs"),
+        (leaking_by_hand, r"lif1 \(Leaky\) is given something other than its own last membrane"),
+        (charged_at_first, r"lif1 \(Leaky\) starts from a membrane other than zero"),
+        (
+            lambda m, x: m.step(x) if x.sum() > 0 else m.step(-x),
+            r"control flow that depends on data.*\n.*import.py:\d+: lambda m, x: m.step",
+        ),
+        (lambda m, x: m.lif2(m.lif1(m.fc2(m.lif1(m.fc1(x))))), "lif1 .* runs 2 times a step"),
+        (lambda m, x: m.lif1(m.fc1(x) * m.fc2(x)), "applies mul to two values that both change"),
+        (lambda m, x: m.step(x - x.mean(0)), "mixes values from different samples"),
+        (lambda m, x: m.step(x + torch.randn(x.shape)), "lif1: the imported network differs"),
+        (lambda m, x: m.step(F.dropout(x)), "applies dropout"),
+        (lambda m, x: static(m, x)[::2], "returns lif2 for only some steps"),
         (lambda m, x: m.step(torch.bernoulli(x.clamp(0, 1))), "applies clamp"),
         (lambda m, x: m.step(x[:, :5]), "does not run on an example of shape"),
     ],
@@ -219,6 +300,24 @@ def forgetful(m, x):
 def test_what_would_change_the_meaning_is_refused(forward, message):
     with pytest.raises(nc.NeurocompError, match=message):
         nc.from_snntorch(Model(forward), torch.zeros(SAMPLES, 6))
+
+
+def test_an_lstm_cell_is_refused_with_its_name_and_line():
+    model = Model(lambda m, x: m.lif1(m.memory(x)[0]))
+    model.memory = nn.LSTMCell(6, 6)
+    with pytest.raises(
+        nc.NeurocompError, match=r"memory \(LSTMCell\).*\n.*import.py:\d+: model = "
+    ):
+        nc.from_snntorch(model, torch.zeros(SAMPLES, 6))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+@pytest.mark.parametrize("kind", ["dense", "convolutional"])
+def test_ten_million_parameters_take_under_three_times_their_memory(kind):
+    script = Path(__file__).parents[2] / "benchmarks" / "import_size.py"
+    figures = json.loads(subprocess.check_output([sys.executable, script, kind]))
+    assert figures["parameters"] > 9_900_000
+    assert 0.5 < figures["extra_bytes"] / (4 * figures["parameters"]) < 3
 
 
 def test_a_changed_reset_mode_keeps_its_real_meaning():
@@ -239,10 +338,15 @@ def test_no_rule_is_dropped():
     nc.attach(model.fc2, nc.rules.stdp())
     with pytest.raises(nc.NeurocompError, match="fc2: has a rule attached, but"):
         nc.from_snntorch(model, x)
-    model = Model(Model.step)
-    model.learner = STDPLearner(model.fc1, model.lif1, 10, 10)
-    with pytest.raises(nc.NeurocompError, match="learner: snntorch's STDPLearner"):
-        nc.from_snntorch(model, x)
+    for forward, message in [
+        (lambda m, x: m.lif1(2 * m.fc1(x)), "fc1: has a rule, but its input or output is scaled"),
+        (lambda m, x: m.lif1(m.fc2(m.fc1(x))), "fc1: has a rule, but feeds fc2"),
+        (lambda m, x: m.lif2(m.fc1(m.lif1(m.fc1(x)))), "fc1: has a rule, but is used more than"),
+    ]:
+        model = Model(forward)
+        nc.attach(model.fc1, nc.rules.stdp())
+        with pytest.raises(nc.NeurocompError, match=message):
+            nc.from_snntorch(model, x)
     with pytest.raises(nc.NeurocompError, match="must be an nn.Linear, not Leaky"):
         nc.attach(model.lif1, nc.rules.stdp())
 

@@ -69,7 +69,7 @@ def test_damage_gives_an_error_or_nothing_at_all(path, program, spikes):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.update(version=2), "format version 2.*upgrade"),
+        (lambda d: d.update(version=3), "format version 3.*upgrade"),
         (lambda d: d["layers"][0].update(size=600), "has shape"),
         (lambda d: d["layers"][0].update(lag=0), "do not arrive in step"),
         (lambda d: d["synapses"][0].update(exponent=70), "do not fit the profile"),

@@ -48,8 +48,10 @@ def test_another_rule_gets_its_kernel_from_its_definition():
         weights, spikes, (0, 0.3), (10, 15), lambda w, p, d: 0.01 * ((0.3 - w) * p - w * d)
     )
     assert np.allclose(nc.run(network, spikes, learn=True).weights["fc1"], w, atol=1e-5)
+    assert nc.validate(nc.compile(network, calibration=spikes), spikes, learn=True).passed
+    triplet = Rule("triplet", (x, y), {}, POST * x.after_spike * y.before_spike, (0, 0.3))
     with pytest.raises(nc.NeurocompError, match="fc1: only pair STDP compiles"):
-        nc.compile(network)
+        nc.compile(one_layer(weights, rule=triplet).network())
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import sys
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +20,8 @@ _lock = Lock()
 @cache
 def _helper_source() -> bytes:
     """Numba links these into each kernel, and would not notice a change in them."""
-    return b"".join(Path(__file__).with_name(n).read_bytes() for n in ("simd.py", "spikes.py"))
+    names = "kernels.py", "pointers.py", "simd.py", "spikes.py"
+    return b"".join(Path(__file__).with_name(name).read_bytes() for name in names)
 
 
 @cache
@@ -44,11 +44,11 @@ def _store(name: str, source: bytes) -> Path:
     return path
 
 
-def load_kernel(source: str) -> Callable[..., None]:
+def load_kernel(source: str) -> int:
+    """The address of the compiled `kernel` that `source` defines."""
     digest = hashlib.sha256(_helper_source() + source.encode()).hexdigest()
     name = f"neurocomp_kernel_{digest[:24]}"
     with _lock:
         if name not in sys.modules:
             import_source(_store(f"{name}.py", source.encode()))
-        kernel: Callable[..., None] = sys.modules[name].advance
-    return kernel
+    return int(sys.modules[name].kernel.address)

@@ -1,33 +1,35 @@
 """Runs a job: blocks of samples over threads, and each block through one stage after another.
 
-Nothing feeds back and rules are local, so a stage can take many steps before the next one
-starts. Its weights then stay in cache, and its time loop stays inside the kernel.
+A stage that nothing later feeds can take many steps before the next one starts. Its weights then
+stay in cache, and its time loop stays in compiled code.
 """
 
 import math
 import mmap
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from threading import Event
+from dataclasses import dataclass
+from threading import Event, Lock
 from typing import Any
 
 import numba
 import numpy as np
 
-from neurocomp.backends.cpu.plan import Stage, padded, stages_of
-from neurocomp.backends.cpu.simd import WORD
-from neurocomp.backends.cpu.spikes import pack, unpack
-from neurocomp.backends.cpu.state import Learner, StageState
+from neurocomp.backends.cpu.inputs import encode
+from neurocomp.backends.cpu.links import Sender
+from neurocomp.backends.cpu.memory import padded
+from neurocomp.backends.cpu.plan import ALWAYS_ON, plan_of
+from neurocomp.backends.cpu.spikes import unpack
+from neurocomp.backends.cpu.state import Block, Learner
 from neurocomp.backends.cpu.threads import in_parallel, pipeline, single_threaded_blas
+from neurocomp.backends.cpu.tracks import Track
 from neurocomp.backends.job import Job, Recording, Signal
-from neurocomp.errors import require
 from neurocomp.network import Network
 from neurocomp.program import Program
 
-# Values (sample-steps times the widest layer) in one kernel call: enough to hide Python's
-# overhead, few enough to bound memory and to answer Ctrl-C.
+# Values (sample-steps times the widest array) in one call: enough to hide Python's overhead, few
+# enough to bound memory and to answer Ctrl-C.
 _VALUES_PER_CALL = 1 << 22
+_NEURONS_PER_VALUE = 8  # a layer whose spikes alone are kept takes little memory
 _FEWEST_VALUES_PER_THREAD = 1 << 20
 _BLOCKS_WANTED = 16
 
@@ -39,9 +41,8 @@ class _Chunk:
     block: slice
     samples: int
     start: int
-    shown: int  # the steps that have input; the rest let it pass through the layers
-    sources: dict[str | None, np.ndarray]  # the inputs, then each population's spikes
-    probes: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    steps: int
+    inputs: dict[Sender, Track]
 
 
 def _small_page_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -57,19 +58,19 @@ def execute(model: Network | Program, job: Job) -> Recording:
 
 class _Run:
     def __init__(self, model: Network | Program, job: Job) -> None:
-        self.job, self.stages = job, stages_of(model)
+        self.job, self.plan = job, plan_of(model)
+        self.stages = {stage.name: stage for stage in self.plan.stages}
         self.formats = model.formats if isinstance(model, Program) else {}
         seeds = job.seeds(model) if isinstance(model, Program) else {}
         self.learners = {
             link: Learner(link, seeds.get(link.name))
-            for stage in self.stages
-            for link in stage.links
+            for link in self.plan.links
             if job.learn and link.plasticity
         }
-        self.total_steps = job.steps + max(stage.lag for stage in self.stages)
-        widest = max(max(link.weights.shape) for stage in self.stages for link in stage.links)
+        self.total_steps = job.steps + max(stage.lag for stage in self.plan.stages)
+        widest = max(max(link.sources, link.targets) for link in self.plan.links)
         self.fewest_rows = max(1, _FEWEST_VALUES_PER_THREAD // padded(widest))
-        self.rows_per_call = max(1, _VALUES_PER_CALL // padded(widest))
+        self.rows_per_call = max(1, _VALUES_PER_CALL // padded(self._widest_array()))
         in_order = bool(self.learners) or job.samples == 1
         if in_order:  # shorter calls, since the first input and the last result overlap nothing
             self.rows_per_call = -(-self.rows_per_call // 2)
@@ -78,15 +79,23 @@ class _Run:
             in_order and self.threads > 1 and job.samples * self.total_steps > self.rows_per_call
         )
         zeros = _small_page_zeros if self.is_pipelined else np.zeros
-        by_name = {stage.population.name: stage for stage in self.stages}
         self.signals: dict[Signal, np.ndarray] = {
             (name, signal): zeros(
-                (job.steps, job.samples, by_name[name].population.size),
-                np.float32 if signal == "spikes" else by_name[name].dtype,
+                (job.steps, job.samples, self.stages[name].population.size),
+                np.float32 if signal == "spikes" else self.stages[name].dtype,
             )
             for name, signal in job.signals
         }
         self.abandoned = Event()
+
+    def _widest_array(self) -> int:
+        widths = [self.stages[name].width for name, kind in self.job.signals if kind != "spikes"]
+        for link in self.plan.links:
+            may_be_numbers = link.sender[0] in self.job.inputs or link.sender[1] == "membrane"
+            is_projected = may_be_numbers and link.wiring.kind == "dense"
+            widths.append(link.sources if may_be_numbers else 0)
+            widths.append(link.targets // (1 if is_projected else _NEURONS_PER_VALUE))
+        return max(1, *widths)
 
     def _blocks(self) -> list[slice]:
         """They never depend on the thread count, so that float results cannot either."""
@@ -101,42 +110,44 @@ class _Run:
 
     def execute(self) -> Recording:
         blocks = self._blocks()
+        learned = {str(link.name): learner.learned for link, learner in self.learners.items()}
+        self.recording, self.lock = Recording(self.signals, learned), Lock()
         with single_threaded_blas():
             if self.threads > 1 and len(blocks) > 1 and not self.learners:
                 alone = [[block] for block in blocks]
-                counts = in_parallel(self._simulate, alone, self.threads, self.abandoned.set)
+                in_parallel(self._simulate, alone, self.threads, self.abandoned.set)
             else:
-                counts = [self._simulate(blocks)]
-        learned = {
-            str(link.name): learner.weights[0][:, : len(link.weights)].T
-            for link, learner in self.learners.items()
-        }
-        return Recording(self.signals, learned, dict(sum(counts, Counter())))
+                self._simulate(blocks)
+        return self.recording
 
-    def _simulate(self, blocks: list[slice]) -> Counter[str]:
-        """Run `blocks` in order, and count the overflows."""
-        states: list[StageState] = []
-        overflows: Counter[str] = Counter()
+    def _simulate(self, blocks: list[slice]) -> None:
+        """Run `blocks` in order."""
+        current: list[Block] = []
 
-        def advance(chunk: _Chunk) -> _Chunk:
+        def advance(chunk: _Chunk) -> tuple[_Chunk, dict[Signal, np.ndarray]]:
             if chunk.start == 0:
-                states[:] = (
-                    StageState(stage, chunk.samples, self._probes(stage), self.learners)
-                    for stage in self.stages
-                )
-            for state in states:
-                name, is_start = state.stage.population.name, chunk.start == chunk.block.start == 0
-                chunk.sources[name], chunk.probes[name] = state.advance(
-                    chunk.sources, is_start, overflows
-                )
-            self.job.progress(chunk.shown * chunk.samples)
-            return chunk
+                current[:] = [Block(self.plan, self.job, chunk.samples, self.learners)]
+            is_start = chunk.start == chunk.block.start == 0
+            signals = current[0].advance(chunk.inputs, chunk.steps, is_start)
+            if chunk.start + chunk.steps == self.total_steps:
+                self._tally(current[0])
+            shown = min(chunk.start + chunk.steps, self.job.steps) - chunk.start
+            self.job.progress(max(shown, 0) * chunk.samples)
+            return chunk, signals
 
         threads = self.threads if self.is_pipelined else 1
-        pipeline(self._chunks(blocks), advance, self._record, threads)
-        return overflows
+        pipeline(self._chunks(blocks), advance, lambda done: self._record(*done), threads)
+
+    def _tally(self, block: Block) -> None:
+        overflows, peaks = self.recording.overflows, self.recording.peaks
+        with self.lock:
+            for name, count in block.overflows().items():
+                overflows[name] = overflows.get(name, 0) + count
+            for name, values in block.peaks().items() if self.job.peaks else ():
+                peaks[name] = np.maximum(peaks.get(name, 0), values)
 
     def _chunks(self, blocks: list[slice]) -> Iterator[_Chunk]:
+        senders = [ALWAYS_ON, *((name, "spikes") for name in self.job.inputs)]
         for block in blocks:
             samples = block.stop - block.start
             stride = self.rows_per_call // samples
@@ -144,57 +155,30 @@ class _Run:
                 if self.abandoned.is_set():
                     return
                 steps = min(stride, self.total_steps - start)
-                shown = max(0, min(steps, self.job.steps - start))
-                sources: dict[str | None, np.ndarray] = {
-                    name: self._encode(name, values[start : start + shown, block], steps)
-                    for name, values in self.job.inputs.items()
-                }
-                sources[None] = np.zeros((steps, samples, 1), np.uint64)
-                sources[None][:shown] = 1
-                yield _Chunk(block, samples, start, shown, sources)
+                inputs = {sender: self._track(sender, block, start, steps) for sender in senders}
+                yield _Chunk(block, samples, start, steps, inputs)
 
-    def _probes(self, stage: Stage) -> tuple[str, ...]:
-        wanted = (signal for name, signal in self.signals if name == stage.population.name)
-        return tuple(sorted(signal for signal in wanted if signal != "spikes"))
-
-    def _encode(self, name: str, values: np.ndarray, steps: int) -> np.ndarray:
-        """Spike bits for `steps` steps, or dense values where the input is not spikes."""
-        form = self.formats.get(name)
-        if form is None or not form.graded:
-            bits = np.zeros((steps, values.shape[1], padded(values.shape[2]) // WORD), np.uint64)
-            if values.strides[2] != values.itemsize:
-                values = np.ascontiguousarray(values)
-            if pack(values.view(np.uint8) if values.dtype == bool else values, bits):
-                return bits
-        if not len(values):
-            return values.astype(np.float32)
-        constant = not values.strides[0] or (
-            np.array_equal(values[0], values[-1]) and (values == values[0]).all()
-        )
-        distinct = values[:1] if constant else values
-        if form:
-            dense = form.encode(name, distinct)
+    def _track(self, sender: Sender, block: slice, start: int, steps: int) -> Track:
+        """An input is silent before its first step, and in the steps that empty the layers."""
+        name, history = sender[0], self.plan.history.get(sender, 0)
+        wanted = np.arange(start - history, start + steps)
+        first, last = np.clip([start - history, start + steps], 0, self.job.steps)
+        if name is None:
+            values = np.ones((1, block.stop - block.start, 1), np.uint64)
         else:
-            with np.errstate(over="ignore"):
-                dense = distinct.astype(np.float32, copy=False)
-            require(np.isfinite(dense).all(), f"{name}: holds NaN or infinite values")
-            for link in self.learners:
-                require(
-                    link.source != name,
-                    f"{link.name}: its rule needs spikes, but {name} is not all 0 and 1",
-                )
-        return np.broadcast_to(dense, values.shape) if constant else dense
+            given = self.job.inputs[name][first:last, block]
+            values = encode(name, np.asarray(given), self.formats.get(name))
+        rows = np.minimum(wanted - first, len(values) - 1)
+        return Track(values, np.where((first <= wanted) & (wanted < last), rows, -1), history)
 
-    def _record(self, chunk: _Chunk) -> None:
-        for stage in self.stages:
-            name, offset = stage.population.name, chunk.start - stage.lag
-            spikes = chunk.sources[name]
-            first, last = max(offset, 0), min(offset + len(spikes), self.job.steps)
+    def _record(self, chunk: _Chunk, signals: dict[Signal, np.ndarray]) -> None:
+        for (name, kind), recorded in self.signals.items():
+            offset = chunk.start - self.stages[name].lag
+            first, last = max(offset, 0), min(offset + chunk.steps, self.job.steps)
             if first >= last:
                 continue
-            kept = slice(first - offset, last - offset)
-            if (name, "spikes") in self.signals:
-                unpack(spikes[kept], self.signals[name, "spikes"], first, chunk.block.start)
-            for probe, values in chunk.probes[name].items():
-                signal = self.signals[name, probe]
-                signal[first:last, chunk.block] = values[kept, :, : signal.shape[2]]
+            values = signals[name, kind][first - offset : last - offset]
+            if kind == "spikes":
+                unpack(values, recorded, first, chunk.block.start)
+            else:
+                recorded[first:last, chunk.block] = values[:, :, : recorded.shape[2]]

@@ -1,8 +1,6 @@
 """A network or program laid out for the kernels: one stage for each population."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,78 +8,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from neurocomp import fixed
-from neurocomp.backends.cpu.simd import WORD
+from neurocomp.backends.cpu.links import Link, Sender
+from neurocomp.backends.cpu.memory import aligned_zeros, padded
 from neurocomp.network import Network, Population
-from neurocomp.program import InputFormat, Program
-from neurocomp.rules.plasticity import Plasticity
+from neurocomp.program import Program
 
-_CACHE_LINE = 64
-
-
-def padded(size: int) -> int:
-    return -(-size // WORD) * WORD
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line: a vector load across two lines costs double."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
-
-
-def _rows(weights: np.ndarray, dtype: Any) -> np.ndarray:
-    """`weights` by presynaptic row, so that a spike adds one contiguous vector."""
-    rows = aligned_zeros((weights.shape[1], padded(weights.shape[0])), dtype)
-    rows[:, : weights.shape[0]] = weights.T
-    return rows
-
-
-@dataclass(eq=False)
-class Link:
-    """A connection, as the stage that it feeds sees it."""
-
-    name: str | None
-    source: str | None  # None is the line that is always on
-    weights: np.ndarray  # [target, source]
-    exponent: int = 0
-    delay: int = 0
-    plasticity: Plasticity | None = None
-    format: InputFormat | None = None  # of the source, in a program
-
-    @property
-    def shifts(self) -> tuple[int, int]:
-        """The exponent, as a left and a right shift of the sum."""
-        return max(self.exponent, 0), max(-self.exponent, 0)
-
-    @cached_property
-    def static(self) -> tuple[np.ndarray, int, int]:
-        """Rows, and the left and right shift of their sum. Bytes halve the memory traffic."""
-        left, right = self.shifts
-        if self.weights.dtype.kind == "i" and not (self.weights & 1).any():
-            return _rows(self.weights >> 1, np.int8), left + 1, right
-        return _rows(self.weights, self.weights.dtype), left, right
-
-    def plastic(self) -> tuple[np.ndarray, int, int]:
-        """The same, with rows of its own for one run to change."""
-        return _rows(self.weights, self.weights.dtype), *self.shifts
-
-    @cached_property
-    def _matrix(self) -> np.ndarray:
-        if self.format is None:
-            return self.static[0]
-        # Floats add integers exactly, in any order, while every sum fits their mantissa.
-        largest = fixed.extreme_sums(self.weights, self.format.low, self.format.high).max()
-        return _rows(self.weights, np.float32 if largest <= 2**24 else np.float64)
-
-    def project(self, values: np.ndarray) -> np.ndarray:
-        """The input that dense [T, B, size] values cause. This is BLAS work, not event work."""
-        flat = values.reshape(-1, values.shape[2]).astype(self._matrix.dtype, copy=False)
-        sums = (flat @ self._matrix).reshape(*values.shape[:2], -1)
-        if self.format is None:
-            return sums
-        left, right = self.shifts
-        return sums.astype(np.int32) << left >> right
+ALWAYS_ON: Sender = None, "spikes"
 
 
 @dataclass(eq=False)
@@ -89,7 +21,11 @@ class Stage:
     population: Population
     links: list[Link]
     lag: int = 0
-    kernels: dict[Any, Callable[..., None]] = field(default_factory=dict)
+    largest_input: float = np.inf
+
+    @property
+    def name(self) -> str:
+        return self.population.name
 
     @property
     def dtype(self) -> Any:
@@ -108,32 +44,72 @@ class Stage:
         return table
 
 
-_plans: WeakKeyDictionary[Network | Program, list[Stage]] = WeakKeyDictionary()
+@dataclass(eq=False)
+class Plan:
+    stages: list[Stage]
+
+    @cached_property
+    def links(self) -> list[Link]:
+        return [link for stage in self.stages for link in stage.links]
+
+    @cached_property
+    def history(self) -> dict[Sender, int]:
+        """The longest delay at which each sender is read."""
+        return {link.sender: link.delay for link in sorted(self.links, key=lambda x: x.delay)}
+
+    @cached_property
+    def groups(self) -> list[list[Stage]]:
+        """The shortest runs of stages that nothing later feeds. Each advances step by step."""
+        position: dict[str | None, int] = {s.name: index for index, s in enumerate(self.stages)}
+        groups: list[list[Stage]] = []
+        last_needed = -1
+        for index, stage in enumerate(self.stages):
+            if index > last_needed:
+                groups.append([])
+            groups[-1].append(stage)
+            last_needed = max(last_needed, *(position.get(x.sender[0], -1) for x in stage.links))
+        return groups
 
 
-def stages_of(model: Network | Program) -> list[Stage]:
+_plans: WeakKeyDictionary[Network | Program, Plan] = WeakKeyDictionary()
+
+
+def plan_of(model: Network | Program) -> Plan:
     if model not in _plans:
-        _plans[model] = _plan_program(model) if isinstance(model, Program) else _plan_network(model)
+        stages = _program_stages(model) if isinstance(model, Program) else _network_stages(model)
+        _plans[model] = Plan(stages)
     return _plans[model]
 
 
-def _plan_network(network: Network) -> list[Stage]:
+def _network_stages(network: Network) -> list[Stage]:
     stages = []
     for population in network.populations:
-        links = [
-            Link(c.name, c.source, c.weights, plasticity=c.rule.plasticity() if c.rule else None)
-            for c in network.into(population.name)
-        ]
-        # Always there, so that layers with and without a bias share a kernel.
-        links.append(Link(None, None, network.bias(population.name)[:, None]))
+        links, ports = [], population.ports
+        for c in network.into(population.name):
+            ends = (c.source, c.signal), network.sizes[c.source], ports
+            rule = c.rule.plasticity() if c.rule else None
+            links.append(Link(c.name, *ends, c.weights, c.wiring, c.delay, rule))
+        if (bias := network.bias(population.name)).any():
+            links.append(Link(None, ALWAYS_ON, 1, ports, bias[:, None]))
         stages.append(Stage(population, links))
     return stages
 
 
-def _plan_program(program: Program) -> list[Stage]:
-    stages = {layer.name: Stage(layer, [], layer.lag) for layer in program.layers}
+def _program_stages(program: Program) -> list[Stage]:
+    largest_input = fixed.signed(program.profile.synapse.accumulator_bits).high
+    stages = {x.name: Stage(x, [], x.lag, largest_input) for x in program.layers}
     for s in program.synapses:
-        plasticity, form = s.rule.plasticity() if s.rule else None, program.source_format(s)
-        link = Link(s.connection, s.source, s.mantissas, s.exponent, s.delay, plasticity, form)
+        link = Link(
+            s.connection,
+            (s.source, "membrane" if program.reads_membrane(s) else "spikes"),
+            1 if s.source is None else program.network.sizes[s.source],
+            stages[s.target].population.ports,
+            s.mantissas,
+            program.wiring(s),
+            s.delay,
+            s.rule.plasticity() if s.rule else None,
+            s.exponent,
+            program.source_format(s),
+        )
         stages[s.target].links.append(link)
     return list(stages.values())

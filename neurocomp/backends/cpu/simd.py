@@ -116,3 +116,42 @@ def _tile_adder(lanes: int) -> Any:
 
 add_tile = _tile_adder(WORD)
 add_double_tile = _tile_adder(2 * WORD)
+
+RUN_BYTES = 32  # `add_scaled` works in vectors of this size
+
+
+@intrinsic
+def add_scaled(
+    _context: Any, total: Any, at: Any, values: Any, start: Any, length: Any, factor: Any
+) -> Any:
+    """`total[at:][:length] += factor * values.flat[start:][:length]`, in whole vectors."""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        target = context.make_array(total)(context, builder, args[0]).data
+        source = context.make_array(values)(context, builder, args[2]).data
+        lanes = 8 * RUN_BYTES // total.dtype.bitwidth
+        vector = ir.VectorType(context.get_data_type(total.dtype), lanes)
+        is_float = isinstance(total.dtype, types.Float)
+        add, times = (builder.fadd, builder.fmul) if is_float else (builder.add, builder.mul)
+        factors = _splat(builder, args[5], lanes)
+        with cgutils.for_range_slice(builder, _I64(0), args[4], _I64(lanes)) as (k, _):
+            place = _vector_at(builder, target, builder.add(args[1], k), vector)
+            part = builder.load(
+                _vector_at(builder, source, builder.add(args[3], k), vector), align=1
+            )
+            builder.store(add(builder.load(place, align=1), times(part, factors)), place, align=1)
+
+    assert total.dtype == values.dtype
+    return types.void(total, types.intp, values, types.intp, types.intp, total.dtype), build
+
+
+@intrinsic
+def shifted(_context: Any, value: Any, left: Any, right: Any) -> Any:
+    """`(value << left) >> right` in 32 bits. A float is left as it is."""
+    is_float = isinstance(value, types.Float)
+
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return args[0] if is_float else builder.ashr(builder.shl(args[0], args[1]), args[2])
+
+    kind = value if is_float else types.int32
+    return kind(kind, types.int32, types.int32), build

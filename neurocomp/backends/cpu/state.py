@@ -1,22 +1,21 @@
-"""The mutable state of a stage, and the call of its kernel."""
+"""The mutable state of a run, and the tapes that advance it."""
 
-from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from neurocomp.backends.cpu.cache import load_kernel
-from neurocomp.backends.cpu.generate import kernel_source
-from neurocomp.backends.cpu.plan import Link, Stage, aligned_zeros, padded
+from neurocomp.backends.cpu import kernels
+from neurocomp.backends.cpu.generate import neuron_source, rule_source
+from neurocomp.backends.cpu.links import Link, Sender, index_list
+from neurocomp.backends.cpu.memory import aligned_zeros, padded
+from neurocomp.backends.cpu.plan import Plan, Stage
 from neurocomp.backends.cpu.simd import WORD
-from neurocomp.backends.cpu.spikes import LIST_SLACK
+from neurocomp.backends.cpu.tape import Tape
+from neurocomp.backends.cpu.tracks import Track
+from neurocomp.backends.job import Job, Signal
+from neurocomp.errors import require
 from neurocomp.rules.engine import RandomStreams
-
-
-def _index_list(size: int) -> np.ndarray:
-    # Unsigned, so that Numba leaves out its test for a negative index.
-    return np.empty(size + LIST_SLACK, np.uint32)
 
 
 class Learner:
@@ -24,10 +23,31 @@ class Learner:
 
     def __init__(self, link: Link, seed: int | None) -> None:
         assert link.plasticity
-        self.rule = link.plasticity
+        self.link, self.rule = link, link.plasticity
         self.weights = link.plastic()
-        self.constants = np.array([*self.rule.parameters.values(), *self.rule.bounds], np.float64)
+        self._constants = np.array([*self.rule.parameters.values(), *self.rule.bounds], np.float64)
         self._streams = None if seed is None else RandomStreams(seed)
+
+    @property
+    def learned(self) -> np.ndarray:
+        weights: np.ndarray = self.weights["weights"][:, : self.link.targets].T
+        return weights
+
+    def fast_state(self, samples: int) -> dict[str, np.ndarray]:
+        """The arguments of the rule's kernel that last for a block of samples."""
+        sides, dtype = [trace.side for trace in self.rule.traces], self.link.dtype
+        sources, width = padded(self.link.sources), padded(self.link.targets)
+        return {
+            "weights": self.weights["weights"],
+            "constants": self._constants,
+            "pre_traces": aligned_zeros((samples, sides.count("pre"), sources), dtype),
+            "post_traces": aligned_zeros((samples, sides.count("post"), width), dtype),
+            "post": index_list(width),
+            "kept": aligned_zeros((width,), dtype),
+            "row_changes": aligned_zeros((width,), dtype),
+            "changes": aligned_zeros((sources,), dtype),
+            "changed_bits": np.empty(sources // WORD, np.uint64),
+        }
 
     def randoms(self, steps: int, samples: int) -> np.ndarray:
         if self._streams is None:
@@ -35,94 +55,138 @@ class Learner:
         return self._streams.draw(samples * steps).reshape(samples, steps, -1)
 
 
-class StageState:
-    """The fast state of one stage for a block of samples, each starting from rest."""
+class _StageState:
+    def __init__(self, stage: Stage, samples: int) -> None:
+        population, width, dtype = stage.population, stage.width, stage.dtype
+        self.activations = self.sums = aligned_zeros((samples, width), dtype)
+        if population.dendrites > 1:
+            self.sums = aligned_zeros((samples, padded(population.ports)), dtype)
+        self.states = aligned_zeros((samples, len(population.neuron.states), width), dtype)
+        self.fired = aligned_zeros((width,), dtype)
+        self.peaks = aligned_zeros((3, width), dtype)
+
+
+class Block:
+    """Some samples, each starting from rest, that advance together."""
 
     def __init__(
-        self, stage: Stage, samples: int, probes: tuple[str, ...], learners: Mapping[Link, Learner]
+        self, plan: Plan, job: Job, samples: int, learners: Mapping[Link, Learner]
     ) -> None:
-        self.stage, self.probes, self.learners = stage, probes, learners
-        width, dtype = stage.width, stage.dtype
-        n_states = len(stage.population.neuron.states)
-        self._arguments = (
-            aligned_zeros((samples, width), dtype),
-            aligned_zeros((samples, n_states, width), dtype),
-            stage.parameters,
-            aligned_zeros((width,), dtype),
-            _index_list(width),
-            *aligned_zeros((2, width), dtype),
-        )
-        self._in_flight: dict[Link, np.ndarray] = {}
-        self._learning = {
-            link: self._learning_state(link, samples) for link in stage.links if link in learners
-        }
+        self.plan, self.job, self.samples, self.learners = plan, job, samples, learners
+        self._states = {stage: _StageState(stage, samples) for stage in plan.stages}
+        self._learning = {link: learner.fast_state(samples) for link, learner in learners.items()}
+        self._tracks: dict[Sender, Track] = {}
+        self._overflows = defaultdict[str, np.ndarray](lambda: np.zeros(1, np.int64))
 
-    def _learning_state(self, link: Link, samples: int) -> tuple[np.ndarray, ...]:
-        sides = [trace.side for trace in self.learners[link].rule.traces]
-        sources, dtype = padded(link.weights.shape[1]), self.stage.dtype
-        return (
-            aligned_zeros((samples, sides.count("pre"), sources), dtype),
-            aligned_zeros((samples, sides.count("post"), self.stage.width), dtype),
-            aligned_zeros((sources,), dtype),
-            np.empty(sources // WORD, np.uint64),
-        )
+    def overflows(self) -> Counter[str]:
+        counts = Counter({name: int(count[0]) for name, count in self._overflows.items()})
+        for stage, state in self._states.items():
+            # Of the dendrites that a neuron did not take, only the peak is known.
+            counts[stage.name] += int((state.peaks[0] > stage.largest_input).sum())
+        return +counts
 
-    def _delayed(self, link: Link, values: np.ndarray) -> np.ndarray:
-        if not link.delay:
-            return values
-        if link not in self._in_flight:
-            self._in_flight[link] = np.zeros((link.delay, *values.shape[1:]), values.dtype)
-        queue = np.concatenate([self._in_flight[link], values])
-        self._in_flight[link] = queue[len(values) :]
-        return queue[: len(values)]
+    def peaks(self) -> dict[str, np.ndarray]:
+        return {s.name: state.peaks[:, : s.population.size] for s, state in self._states.items()}
 
     def advance(
-        self, sources: Mapping[str | None, np.ndarray], is_start: bool, overflows: Counter[str]
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Run the steps that `sources` hold, and return the spike bits and the probes.
+        self, inputs: Mapping[Sender, Track], steps: int, is_start: bool
+    ) -> dict[Signal, np.ndarray]:
+        """Run the next steps. Returns what the job records, with spikes as bits."""
+        self._tracks |= inputs
+        signals: dict[Signal, np.ndarray] = {}
+        for group in self.plan.groups:
+            tape, events = Tape(), dict[Link, dict[str, np.ndarray]]()
+            sent = {stage: self._open_tracks(stage, steps) for stage in group}
+            # As in Lava, what a program sums in one step reaches its neurons in the next.
+            is_late = group[0].dtype == np.int32
+            for stage in group:
+                if not is_late:
+                    events |= self._deliver(tape, stage, group)
+                signals |= self._fire(tape, stage, sent[stage], steps)
+            for stage in group:
+                if is_late:
+                    events |= self._deliver(tape, stage, group)
+                for link in filter(self.learners.__contains__, stage.links):
+                    self._learn(tape, link, events[link], sent[stage]["spikes"], is_start)
+            tape.play(steps, self.samples)
+        return signals
 
-        A source is spike bits, or dense values: possibly for fewer steps, with silence after
-        them, and with a stride of zero where they do not change.
-        """
-        stage = self.stage
-        steps, samples = sources[None].shape[:2]
-        events = [link for link in stage.links if sources[link.source].dtype == np.uint64]
-        dense = [link for link in stage.links if link not in events]
-        currents = np.zeros((steps if dense else 0, samples, stage.width), stage.dtype)
-        for link in dense:
-            values, current = sources[link.source], np.zeros_like(currents)
-            if len(values):
-                current[: len(values)] = link.project(values if values.strides[0] else values[:1])
-            currents += self._delayed(link, current)
+    def _open_tracks(self, stage: Stage, steps: int) -> dict[str, np.ndarray]:
+        """Room for what the stage sends, after as much of the past as any link still needs."""
+        formats = {"spikes": (stage.width // WORD, np.uint64)}
+        if (stage.name, "membrane") in self.plan.history:
+            formats["membrane"] = stage.width, stage.dtype
+        sent = {}
+        for signal, (width, dtype) in formats.items():
+            sender = stage.name, signal
+            history, before = self.plan.history.get(sender, 0), self._tracks.get(sender)
+            values = np.empty((history + steps, self.samples, width), dtype)
+            values[:history] = before.values[len(before.values) - history :] if before else 0
+            self._tracks[sender] = Track(values, np.arange(len(values)), history)
+            sent[signal] = values[history:]
+        return sent
 
-        arguments: list[Any] = []
-        for link in events:
-            learner = self.learners.get(link)
-            arguments += [self._delayed(link, sources[link.source])]
-            arguments += learner.weights if learner else link.static
-            arguments += [_index_list(link.weights.shape[1])]
-            if learner:
-                arguments += [learner.constants, learner.randoms(steps, samples)]
-                arguments += self._learning[link]
+    def _deliver(
+        self, tape: Tape, stage: Stage, group: Iterable[Stage]
+    ) -> dict[Link, dict[str, np.ndarray]]:
+        unfinished, events = [other.name for other in group], {}
+        for link in stage.links:
+            track, learner = self._tracks[link.sender], self.learners.get(link)
+            require(
+                track.is_spikes or not learner,
+                f"{link.name}: its rule needs spikes, but {link.sender[0]} is not all 0 and 1",
+            )
+            sums, is_complete = self._states[stage].sums, link.sender[0] not in unfinished
+            weights = learner.weights if learner else None
+            events[link] = link.deliver(tape, track, sums, is_complete, weights)
+        return events
 
-        rules = tuple(link.plasticity if link in self.learners else None for link in events)
-        kind = rules, bool(dense), self.probes
-        if kind not in stage.kernels:
-            stage.kernels[kind] = load_kernel(kernel_source(stage.population.neuron, *kind))
+    def _fire(
+        self, tape: Tape, stage: Stage, sent: Mapping[str, np.ndarray], steps: int
+    ) -> dict[Signal, np.ndarray]:
+        population, neuron, state = stage.population, stage.population.neuron, self._states[stage]
+        if population.dendrites > 1:
+            sizes = {"size": population.size, "dendrites": population.dendrites}
+            arrays = {"sums": state.sums, "activations": state.activations}
+            tape.add(kernels.take_largest, **arrays, **sizes, peaks=state.peaks[0])
 
-        spikes = np.empty((steps, samples, stage.width // WORD), np.uint64)
-        probes = np.empty((len(self.probes), steps, samples, stage.width), stage.dtype)
-        counts = np.zeros(1 + len(events), np.int64)
-        stage.kernels[kind](
-            stage.population.size,
-            is_start,
-            spikes,
-            probes,
-            counts,
-            currents,
-            *self._arguments,
-            *arguments,
+        probes, signals = {}, {(stage.name, "spikes"): sent["spikes"]}
+        if "membrane" in sent:
+            probes[neuron.membrane if neuron.payload is None else neuron.payload] = sent["membrane"]
+        for name, signal in sorted(self.job.signals):
+            if name == stage.name and signal != "spikes":
+                room = np.empty((steps, self.samples, stage.width), stage.dtype)
+                signals[name, signal] = probes.setdefault(neuron.probes[signal], room)
+        tape.add(
+            neuron_source(neuron, tuple(probes), self.job.peaks),
+            size=population.size,
+            activations=state.activations,
+            states=state.states,
+            parameters=stage.parameters,
+            fired=state.fired,
+            spikes=sent["spikes"],
+            peaks=state.peaks,
+            overflows=self._overflows[stage.name],
+            **{f"probes{index}": values for index, values in enumerate(probes.values())},
         )
-        names = [stage.population.name, *(str(link.name) for link in events)]
-        overflows.update({name: int(n) for name, n in zip(names, counts, strict=True) if n})
-        return spikes, dict(zip(self.probes, probes, strict=True))
+        return signals
+
+    def _learn(
+        self,
+        tape: Tape,
+        link: Link,
+        events: Mapping[str, np.ndarray],
+        spikes: np.ndarray,
+        is_start: bool,
+    ) -> None:
+        learner = self.learners[link]
+        tape.add(
+            rule_source(learner.rule),
+            is_start=is_start,
+            pre=events["events"],
+            count=events["count"],
+            spikes=spikes,
+            randoms=learner.randoms(len(spikes), self.samples),
+            overflows=self._overflows[str(link.name)],
+            **self._learning[link],
+        )

@@ -10,12 +10,13 @@ import numpy as np
 from neurocomp.backends.job import Job, Recording
 from neurocomp.backends.lava.exchange import Folder, Request
 from neurocomp.backends.lava.supervisor import supervise
+from neurocomp.data.streams import pieces
 from neurocomp.errors import BackendError, UnsupportedError
 from neurocomp.expr.evaluate import evaluate
 from neurocomp.network import Network
 from neurocomp.program import Layer, Program
 
-_PACKAGES = ("lava", "asteval", "networkx", "scipy")
+_PACKAGES = ("lava", "asteval", "networkx")
 # The worker looks for modules where this process does, and never runs the user's script again.
 _WORKER = (
     "import sys; sys.path[:] = sys.argv[2:]; "
@@ -29,7 +30,7 @@ def execute(model: Network | Program, job: Job) -> Recording:
     if missing := [name for name in _PACKAGES if not find_spec(name)]:
         raise BackendError(
             f"the lava back end needs {', '.join(missing)}. To install Lava:\n"
-            "  pip install asteval networkx scipy\n"
+            "  pip install asteval networkx\n"
             "  pip install --no-deps --ignore-requires-python lava-nc==0.10.0"
         )
     if sys.platform == "win32":
@@ -62,8 +63,10 @@ def _write_job(folder: Folder, program: Program, job: Job) -> Request:
         probed=sorted({name for name, signal in job.signals if signal != "spikes"}),
     )
     for index, (name, form) in enumerate(program.formats.items()):
-        payloads = form.encode(name, job.inputs[name]).astype(np.int16)
-        np.save(folder.input(index), payloads)
+        values = job.inputs[name]
+        payloads = np.lib.format.open_memmap(folder.input(index), "w+", np.int16, values.shape)
+        for place, piece in pieces(values):
+            payloads[place] = form.encode(name, piece)
     program.save(folder.program)
     folder.request.write_text(request.model_dump_json(), "utf-8")
     return request

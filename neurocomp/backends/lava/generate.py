@@ -5,7 +5,7 @@ from typing import Any
 
 from neurocomp.backends.codegen import import_source, render
 from neurocomp.expr.printing import numpy_source
-from neurocomp.neurons import Neuron
+from neurocomp.neurons import WINNER, Neuron
 
 
 def state_names(neuron: Neuron) -> list[str]:
@@ -19,9 +19,20 @@ def generate_process(neuron: Neuron, path: Path) -> tuple[Any, Any]:
     symbols = [*(state.symbol for state in neuron.states), *neuron.parameter_symbols]
     names = {s: f"self.{name}" for s, name in zip(symbols, states + parameters, strict=True)}
     targets = [(names[state.symbol] + "[:] = {}", state.update) for state in neuron.states]
-    targets.append(("self.s_out.send({}.astype(np.int32))", neuron.spike))
-    step = numpy_source(targets, names | {neuron.input: "activation"})
-    template = Path(__file__).with_name("neuron.py.jinja")
-    path.write_text(render(template, states=states, parameters=parameters, step=step), "utf-8")
+    sent = {"s_out": neuron.spike, "v_out": neuron.payload}
+    for port, value in sent.items():
+        if value is not None:
+            targets.append((f"self.{port}.send(np.full(activation.shape, {{}}, np.int32))", value))
+    names |= {neuron.input: "activation", WINNER: "winner"}
+    winner = "winner = np.arange(activation.size) == np.argmax({})"
+    source = render(
+        Path(__file__).with_name("neuron.py.jinja"),
+        states=states,
+        parameters=parameters,
+        has_payload=neuron.payload is not None,
+        contest=numpy_source([] if neuron.contest is None else [(winner, neuron.contest)], names),
+        step=numpy_source(targets, names),
+    )
+    path.write_text(source, "utf-8")
     module = import_source(path)
     return module.Process, module.Model

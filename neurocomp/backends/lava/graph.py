@@ -7,7 +7,9 @@ from lava.magma.core.learning.learning_rule import Loihi2FLearningRule
 from lava.magma.core.run_configs import Loihi2SimCfg
 from lava.proc.dense.process import DelayDense, Dense, LearningDense
 from lava.proc.lif.process import LIF
+from lava.proc.sparse.process import DelaySparse, Sparse
 from lava.utils.weightutils import SignMode
+from scipy.sparse import csr_matrix
 
 from neurocomp.backends.lava import host
 from neurocomp.backends.lava.exchange import Folder, Request
@@ -35,13 +37,18 @@ class Graph:
             senders[layer.name] = self._layer(index, layer)
         for index, synapses in enumerate(program.synapses):
             process, target = self._connection(synapses), senders[synapses.target]
-            senders[synapses.source].s_out.connect(process.s_in)
+            port = "v_out" if program.reads_membrane(synapses) else "s_out"
+            getattr(senders[synapses.source], port).connect(process.s_in)
             process.a_out.connect(target.a_in)
             if isinstance(process, LearningDense):
                 target.s_out.connect(process.s_in_bap)
                 self.plastic[index] = process
 
         self.root = senders[program.layers[-1].name]
+        if len(paths) > 1:  # Lava runs only what is connected to the root
+            self.root = self._host(host.Join)
+            for name in paths:
+                senders[name].tick_out.connect(self.root.a_in)
         self.config = Loihi2SimCfg(select_tag="fixed_pt", exception_proc_model_map=self._models)
 
     def clear(self) -> None:
@@ -62,8 +69,8 @@ class Graph:
         if layer.stock:
             process = LIF(
                 shape=shape,
-                du=NO_CURRENT_MEMORY,
                 # Python integers: Lava does not cast these, and numpy's would overflow.
+                du=int(values["du"][0]) if "du" in values else NO_CURRENT_MEMORY,
                 dv=int(values["dv"][0]),
                 vth=int(values["vth"][0]),
                 bias_mant=values["bias_mant"].copy(),
@@ -72,7 +79,8 @@ class Graph:
             states = [getattr(process, state.symbol.name) for state in layer.neuron.states]
         else:
             kind, model = generate_process(layer.neuron, self.folder.path / f"neuron{index}.py")
-            process = kind(shape, [values[p.name].copy() for p in layer.neuron.parameter_symbols])
+            constants = [values[p.name].copy() for p in layer.neuron.parameter_symbols]
+            process = kind(shape, layer.ports, constants)
             self._models[process] = model
             states = [getattr(process, name) for name in state_names(layer.neuron)]
         self._fast_state += states
@@ -88,8 +96,17 @@ class Graph:
 
     def _connection(self, synapses: Synapses) -> Any:
         graded = self.program.source_format(synapses).graded
+        wiring, weights = self.program.wiring(synapses), synapses.mantissas.astype(np.int32)
+        sources = 1 if synapses.source is None else self.program.network.sizes[synapses.source]
+        # Lava's Conv ignores weight_exp, so a convolution's synapses are written out.
+        is_sparse = wiring.kind != "dense"
+        weights = (
+            csr_matrix(wiring.matrix(weights, sources))
+            if is_sparse
+            else wiring.dense(weights, sources)
+        )
         options = {
-            "weights": synapses.mantissas.astype(np.int32),
+            "weights": weights,
             "weight_exp": synapses.exponent,
             "num_weight_bits": self.program.profile.synapse.weight_bits,
             "sign_mode": SignMode[synapses.sign_mode.upper()],
@@ -99,13 +116,18 @@ class Graph:
         if rule and self.request.learn:
             seed = self.request.seeds[str(synapses.connection)]
             learning = Loihi2FLearningRule(
-                dw=rule.text(), t_epoch=1, rng_seed=seed, **rule.constants()
+                **rule.texts(), t_epoch=1, rng_seed=seed, **rule.constants()
             )
             process = LearningDense(learning_rule=learning, **options)
             self._fast_state += [getattr(process, t.name) for t in rule.traces if t.tau]
-        elif synapses.delay:
-            process = DelayDense(delays=synapses.delay, **options)
+            self._fast_state += [process.tag_1] * bool(rule.tag)
+        elif not synapses.delay:
+            process = (Sparse if is_sparse else Dense)(**options)
+        elif is_sparse:
+            delays = csr_matrix(weights, dtype=int, copy=True)
+            delays.data[:] = synapses.delay
+            process = DelaySparse(delays=delays, max_delay=synapses.delay, **options)
         else:
-            process = Dense(**options)
+            process = DelayDense(delays=synapses.delay, **options)
         self._fast_state.append(process.a_buff)
         return process

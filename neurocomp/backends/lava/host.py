@@ -23,12 +23,14 @@ class Source(AbstractProcess):
     def __init__(self, path: Path, steps: int, clock: Path) -> None:
         super().__init__(path=path, steps=steps, clock=clock)
         self.s_out = OutPort(shape=np.load(path, mmap_mode="r").shape[2:])
+        self.tick_out = OutPort(shape=(1,))
 
 
 @implements(proc=Source, protocol=LoihiProtocol)
 @requires(CPU)
 class SourceModel(PyLoihiProcessModel):
     s_out: PyOutPort = LavaPyType(PyOutPort.VEC_DENSE, np.int32)
+    tick_out: PyOutPort = LavaPyType(PyOutPort.VEC_DENSE, np.int32)
 
     def __init__(self, proc_params: Any) -> None:
         super().__init__(proc_params)
@@ -41,7 +43,25 @@ class SourceModel(PyLoihiProcessModel):
         if step < len(self.values):
             sent[:] = self.values[step, sample]
         self.s_out.send(sent)
+        self.tick_out.send(np.zeros(1, np.int32))
         self.clock[0] = self.time_step
+
+
+class Join(AbstractProcess):
+    """Listens to every source, and so makes one graph of parts that share no neuron."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.a_in = InPort(shape=(1,))
+
+
+@implements(proc=Join, protocol=LoihiProtocol)
+@requires(CPU)
+class JoinModel(PyLoihiProcessModel):
+    a_in: PyInPort = LavaPyType(PyInPort.VEC_DENSE, np.int32)
+
+    def run_spk(self) -> None:
+        self.a_in.recv()
 
 
 class _Recorder(AbstractProcess):
@@ -91,4 +111,9 @@ class StateRecorderModel(_RecorderModel):
         self.values[self.time_step - 1] = self.state.read()
 
 
-MODELS = {Source: SourceModel, SpikeRecorder: SpikeRecorderModel, StateRecorder: StateRecorderModel}
+MODELS = {
+    Source: SourceModel,
+    Join: JoinModel,
+    SpikeRecorder: SpikeRecorderModel,
+    StateRecorder: StateRecorderModel,
+}

@@ -1,11 +1,16 @@
 """Rules attached to a torch model's layers."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import snntorch
+from snntorch.functional import probe
+from snntorch.functional.stdp_learner import STDPLearner
 from torch import nn
 
-from neurocomp.errors import UnsupportedError
+from neurocomp.errors import UnsupportedError, require
+from neurocomp.frontends.snntorch.learner import rule_of_learner
+from neurocomp.frontends.snntorch.neurons import is_neuron
+from neurocomp.network import Network
 from neurocomp.rules import Rule
 
 _ATTRIBUTE = "_neurocomp_attachment"
@@ -14,25 +19,98 @@ _ATTRIBUTE = "_neurocomp_attachment"
 class Attachment(NamedTuple):
     rule: Rule
     post: nn.Module | None
+    post_hooks: frozenset[int] = frozenset()  # a learner knows its neuron only by these
 
 
-def attach(layer: nn.Module, rule: Rule, post: nn.Module | None = None) -> None:
+def attach(
+    layer: nn.Module,
+    rule: Rule | STDPLearner,
+    post: nn.Module | None = None,
+    *,
+    learning_rate: float | None = None,
+    bounds: tuple[float, float] | None = None,
+) -> None:
     """Give `layer` a learning rule, in place of any that it had.
 
-    `post` is the neuron module that the layer feeds; the importer checks it, or finds it if it
-    is left out. The model's own behaviour and its state dict do not change.
+    `rule` is one from `nc.rules`, or snntorch's `STDPLearner` with the `learning_rate` of its
+    updates and any `bounds` that you clamp the weights to. `post` is the neuron module that the
+    layer feeds; the importer checks it, or finds it if it is left out. The model's own behaviour
+    and its state dict do not change.
     """
-    for what, value, kind, name in (
-        ("layer", layer, nn.Linear, "an nn.Linear"),
-        ("rule", rule, Rule, "one from nc.rules"),
-        ("post neuron", post, snntorch.Leaky | None, "an snn.Leaky"),
+    for what, value, is_right, name in (
+        ("layer", layer, isinstance(layer, nn.Linear), "an nn.Linear"),
+        ("rule", rule, isinstance(rule, Rule | STDPLearner), "one from nc.rules or an STDPLearner"),
+        ("post neuron", post, post is None or is_neuron(post), "one of snntorch's"),
     ):
-        if not isinstance(value, kind):
+        if not is_right:
             raise UnsupportedError(f"attach: the {what} must be {name}, not {type(value).__name__}")
+    if isinstance(rule, Rule):
+        require(
+            learning_rate is None and bounds is None,
+            "attach: learning_rate and bounds are for an STDPLearner; this rule has its own",
+        )
+        attachment = Attachment(rule, post)
+    else:
+        require(rule.synapse is layer, "attach: the STDPLearner watches another layer")
+        hooks = frozenset(handle.id for handle in rule.out_spike_monitor.hooks)
+        attachment = Attachment(rule_of_learner(rule, learning_rate, bounds), post, hooks)
     # In a tuple, so that torch does not adopt `post` as a child of `layer`.
-    setattr(layer, _ATTRIBUTE, Attachment(rule, post))
+    setattr(layer, _ATTRIBUTE, attachment)
 
 
 def attachment_of(layer: nn.Module) -> Attachment | None:
     attachment: Attachment | None = getattr(layer, _ATTRIBUTE, None)
     return attachment
+
+
+def forward_hooks(model: nn.Module) -> dict[nn.Module, dict[int, Any]]:
+    """Taken before the sandbox, which removes those of snntorch's monitors."""
+    return {module: dict(module._forward_hooks) for module in model.modules()}
+
+
+def adopt_learners(model: nn.Module, hooks: dict[nn.Module, dict[int, Any]]) -> Iterator[str]:
+    """Attach the learners that are part of the model. Yields what the user should know."""
+    way_out = "nc.attach(layer, learner, learning_rate=...)"
+    for name, module in model.named_modules():
+        if isinstance(module, STDPLearner) and not attachment_of(module.synapse):
+            if not isinstance(module.synapse, nn.Linear):
+                raise UnsupportedError(
+                    f"{name}: rules on a {type(module.synapse).__name__} are not supported, and "
+                    "this one would be lost. Remove the learner to import the weights alone."
+                )
+            attach(module.synapse, module, learning_rate=1.0)
+            yield f"{name}: its rule comes with a learning rate of 1. Set yours with {way_out}."
+    for name, module in model.named_modules():
+        is_watched = any(
+            getattr(h, "__module__", "") == probe.__name__ for h in hooks[module].values()
+        )
+        if is_watched and isinstance(module, nn.Linear) and not attachment_of(module):
+            yield f"{name}: has no rule. If the monitor on it is an STDPLearner's, use {way_out}."
+
+
+def check_attachments(
+    model: nn.Module,
+    network: Network,
+    neurons: dict[str, nn.Module],
+    hooks: dict[nn.Module, dict[int, Any]],
+) -> None:
+    """`neurons` has the module of each population."""
+    plastic = {c.name: c for c in network.connections if c.rule}
+    for name, module in model.named_modules():
+        if not (attachment := attachment_of(module)):
+            continue
+        require(
+            name in plastic, f"{name}: has a rule attached, but feeds no neuron when the model runs"
+        )
+        require(
+            "weight" in module._parameters,
+            f"{name}: has a rule, but its weights are pruned or parametrised, which learning would "
+            "undo. Make them plain weights first.",
+        )
+        target = plastic[name].target
+        require(
+            target in neurons
+            and attachment.post in (None, neurons[target])
+            and attachment.post_hooks <= hooks[neurons[target]].keys(),
+            f"{name}: feeds {target}, but its rule was attached with another neuron as post=",
+        )

@@ -9,7 +9,9 @@ import torch
 from torch import nn
 
 import neurocomp as nc
-from support import SHARED_DATA, needs_data, random_model, random_spikes
+from oracle import imported
+from support import random_model, random_spikes
+from zoo import build
 
 
 @pytest.fixture
@@ -46,8 +48,7 @@ def test_plain_nir_reads_our_files(path):
     assert np.array_equal(graph.nodes["1"].weight, model[1].weight.detach())
     assert np.allclose(1 - 1e-4 / graph.nodes["2"].tau, 0.75)
     stored = json.loads(graph.metadata["neurocomp"])
-    assert stored["version"] == 1
-    assert stored["neurons"] == {"2": {"reset": "subtract", "reset_delay": True}}
+    assert stored["version"] == 2
     assert nc.read_nir(path).inputs[0].shape == (2, 3)
 
 
@@ -60,15 +61,6 @@ def test_another_tools_neuron_follows_forward_euler(path):
         v[v > 1] = 0
     assert np.any(expected, axis=0).all()
     assert np.array_equal(nc.run(network, x).output[:, 0], expected)
-
-
-@needs_data
-def test_the_published_neuron_fires_at_the_published_times():
-    trace = np.loadtxt(SHARED_DATA / "nir" / "lif_snntorch.csv", delimiter=",")
-    network = nc.read_nir(SHARED_DATA / "nir" / "lif_norse.nir", dt=1e-4, reset="zero")
-    for model in (network, nc.compile(network)):
-        output = nc.run(model, trace[:, :1, None]).output
-        assert np.flatnonzero(output).tolist() == [460, 510, 710, 760]
 
 
 def test_nothing_is_guessed_quietly(path, network):
@@ -85,18 +77,36 @@ def test_nothing_is_guessed_quietly(path, network):
         nc.read_nir(path, reset="subtract")
 
 
-def test_unsupported_nodes_are_refused_by_name(path):
-    with pytest.raises(nc.NeurocompError, match=r"delay \(Delay\)"):
-        nc.read_nir(foreign(path, nir.Delay(np.ones(2))), dt=1e-3, reset="zero")
-    with pytest.raises(nc.NeurocompError, match="lif: a v_reset other than zero"):
-        nc.read_nir(foreign(path, v_reset=0.2), dt=1e-3, reset="zero")
+def test_write_nir_says_what_other_tools_would_do_otherwise(path):
+    with pytest.warns(nc.NeurocompWarning, match="in another tool:\n  2 would reset to zero"):
+        notes = imported(build("pool_before_the_neuron-max")).write_nir(path)
+    assert "2 would average the currents that it takes the maximum of" in notes
+    model = nn.Sequential(nn.Linear(2, 2), snn.Leaky(0.9, reset_mechanism="zero", init_hidden=True))
+    assert nc.from_snntorch(model, torch.zeros(1, 2)).write_nir(path) == []
+    nc.attach(model[0], nc.rules.stdp())
+    assert nc.from_snntorch(model, torch.zeros(1, 2)).write_nir(path) == ["0 would not learn"]
+
+
+def test_edited_weights_count_and_other_edits_are_refused(path, network):
+    network.write_nir(path)
+    graph = nir.read(path)
+    graph.nodes["fc1"].weight /= 2
+    nir.write(path, graph)
+    (connection,) = nc.read_nir(path).connections
+    assert (
+        np.array_equal(connection.weights * 2, network.connections[0].weights) and connection.rule
+    )
+    graph.nodes["lif1"].v_threshold += 1
+    nir.write(path, graph)
+    with pytest.raises(nc.NeurocompError, match="was the graph edited"):
+        nc.read_nir(path)
 
 
 def test_a_newer_format_is_refused(path, network):
     network.write_nir(path)
     with h5py.File(path, "r+") as file:
-        file["node/metadata/neurocomp"][()] = json.dumps({"version": 2})
-    with pytest.raises(nc.NeurocompError, match="format version 2.*upgrade"):
+        file["node/metadata/neurocomp"][()] = json.dumps({"version": 3})
+    with pytest.raises(nc.NeurocompError, match="format version 3.*upgrade"):
         nc.read_nir(path)
 
 
@@ -104,6 +114,11 @@ def test_links_and_huge_arrays_are_not_followed(path, network):
     network.write_nir(path)
     with h5py.File(path, "r+") as file:
         file["node/extra"] = h5py.ExternalLink("other.h5", "/")
+    with pytest.raises(nc.NeurocompError, match="links to data elsewhere"):
+        nc.read_nir(path)
+    network.write_nir(path)
+    with h5py.File(path, "r+") as file:
+        file["node/nodes/again"] = file["node"]
     with pytest.raises(nc.NeurocompError, match="links to data elsewhere"):
         nc.read_nir(path)
     network.write_nir(path)

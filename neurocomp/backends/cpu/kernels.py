@@ -1,0 +1,153 @@
+"""The kernels that are the same for every model. Each does step `t` of sample `b`.
+
+A source's values for step t are in `rows[t]` of its array; -1 is silence. Listing a source
+leaves its active indices in `events`, and their number in `count[0]`.
+"""
+
+from numba import int32, njit, uint64
+from numpy import ndarray
+
+from neurocomp.backends.cpu.simd import add_scaled, shifted
+from neurocomp.backends.cpu.spikes import add_rows, list_bits
+
+_kernel = njit(_nrt=False, forceinline=True, error_model="numpy")
+
+
+@_kernel
+def list_spikes(
+    t: int, b: int, source: ndarray, rows: ndarray, events: ndarray, count: ndarray
+) -> None:
+    count[0] = 0 if rows[t] < 0 else list_bits(source[rows[t], b], events)
+
+
+@_kernel
+def list_values(
+    t: int,
+    b: int,
+    source: ndarray,
+    rows: ndarray,
+    size: int,
+    events: ndarray,
+    amounts: ndarray,
+    count: ndarray,
+) -> None:
+    found = uint64(0)
+    if rows[t] >= 0:
+        values = source[rows[t], b]
+        for i in range(size):
+            events[found], amounts[found] = i, values[i]
+            found += uint64(values[i] != 0)
+    count[0] = found
+
+
+@_kernel
+def map_events(t: int, b: int, lines: ndarray, events: ndarray, count: ndarray) -> None:
+    kept = uint64(0)
+    for p in range(count[0]):
+        line = lines[events[p]]
+        events[kept] = line
+        kept += uint64(line >= 0)
+    count[0] = kept
+
+
+@_kernel
+def add_dense(
+    t: int,
+    b: int,
+    sums: ndarray,
+    events: ndarray,
+    count: ndarray,
+    weights: ndarray,
+    left: int,
+    right: int,
+) -> None:
+    add_rows(sums[b], weights, events, count[0], left, right)
+
+
+@_kernel
+def add_currents(t: int, b: int, sums: ndarray, currents: ndarray, rows: ndarray) -> None:
+    if rows[t] >= 0:
+        total, current = sums[b], currents[rows[t], b]
+        for j in range(total.size):
+            total[j] += current[j]
+
+
+@_kernel
+def spread_patches(
+    t: int,
+    b: int,
+    events: ndarray,
+    amounts: ndarray,
+    count: ndarray,
+    canvas: ndarray,
+    patches: ndarray,
+    patch_of: ndarray,
+    corner_of: ndarray,
+    runs: ndarray,
+) -> None:
+    """Each event adds its patch of weights to the canvas, as a few contiguous runs."""
+    length = patches.shape[2]
+    for p in range(count[0]):
+        i = events[p]
+        first, corner, amount = patch_of[i] * runs.size * length, corner_of[i], amounts[p]
+        for r in range(runs.size):
+            add_scaled(canvas, corner + runs[r], patches, first + r * length, length, amount)
+
+
+@_kernel
+def spread_synapses(
+    t: int,
+    b: int,
+    events: ndarray,
+    amounts: ndarray,
+    count: ndarray,
+    canvas: ndarray,
+    starts: ndarray,
+    targets: ndarray,
+    weights: ndarray,
+) -> None:
+    for p in range(count[0]):
+        i, amount = events[p], amounts[p]
+        for k in range(starts[i], starts[i + uint64(1)]):
+            canvas[targets[k]] += amount * weights[k]
+
+
+@_kernel
+def collect(
+    t: int,
+    b: int,
+    sums: ndarray,
+    count: ndarray,
+    canvas: ndarray,
+    places: ndarray,
+    left: int,
+    right: int,
+) -> None:
+    """Add each target's place on the canvas to its sum, and wipe the canvas."""
+    if count[0]:
+        total = sums[b]
+        for j in range(places.size):
+            total[j] += shifted(canvas[places[j]], int32(left), int32(right))
+        for k in range(canvas.size):
+            canvas[k] = 0
+
+
+@_kernel
+def take_largest(
+    t: int,
+    b: int,
+    sums: ndarray,
+    activations: ndarray,
+    size: int,
+    dendrites: int,
+    peaks: ndarray,
+) -> None:
+    """`peaks` keeps the largest magnitude on any dendrite, which the neuron never sees."""
+    activation = activations[b]
+    for k in range(dendrites):
+        dendrite = sums[b, k * size : (k + 1) * size]
+        for j in range(size):
+            value = dendrite[j]
+            activation[j] = max(activation[j], value) if k else value
+            peaks[j] = max(peaks[j], abs(value))
+            dendrite[j] = 0

@@ -1,0 +1,148 @@
+"""A connection as the kernels run it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neurocomp.backends.cpu import kernels
+from neurocomp.backends.cpu.memory import aligned_zeros, by_source, padded
+from neurocomp.backends.cpu.patches import Spread, convolution_patches, dense_patches
+from neurocomp.backends.cpu.spikes import LIST_SLACK
+from neurocomp.backends.cpu.tape import Tape
+from neurocomp.backends.cpu.tracks import Track
+from neurocomp.program import InputFormat
+from neurocomp.rules.plasticity import Plasticity
+from neurocomp.wiring import DENSE, Wiring
+
+# An input or population, or None for the line that is always on; and which of its signals.
+Sender = tuple[str | None, str]
+
+
+def index_list(size: int) -> np.ndarray:
+    # Unsigned, so that Numba leaves out its test for a negative index.
+    return np.empty(size + LIST_SLACK, np.uint32)
+
+
+@dataclass(eq=False)
+class Link:
+    name: str | None
+    sender: Sender
+    sources: int
+    targets: int
+    weights: np.ndarray
+    wiring: Wiring = DENSE
+    delay: int = 0
+    plasticity: Plasticity | None = None
+    exponent: int = 0
+    format: InputFormat | None = None  # of the source, in a program
+
+    @property
+    def dtype(self) -> Any:
+        return np.float32 if self.format is None else np.int32
+
+    @property
+    def shifts(self) -> dict[str, int]:
+        """The exponent, as a left and a right shift of the sum."""
+        return {"left": max(self.exponent, 0), "right": max(-self.exponent, 0)}
+
+    @cached_property
+    def _largest_sum(self) -> float:
+        assert self.format
+        low, high = self.format.low, self.format.high
+        return float(self.wiring.extreme_sums(self.weights, self.sources, low, high).max())
+
+    @cached_property
+    def static(self) -> dict[str, Any]:
+        """The arguments of `add_dense`. Weights in bytes halve the memory traffic."""
+        weights = replace(self.wiring, lines=None).dense(self.weights, self.sources)
+        if self.format and not (weights & 1).any():
+            halved = by_source(weights >> 1, np.int8)
+            return self.shifts | {"weights": halved, "left": self.shifts["left"] + 1}
+        return self.shifts | {"weights": by_source(weights, weights.dtype)}
+
+    def plastic(self) -> dict[str, Any]:
+        """The same, with weights of its own for one run to change."""
+        return self.shifts | {"weights": by_source(self.weights, self.weights.dtype)}
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        if self.format is None and self.wiring.is_plain:
+            matrix: np.ndarray = self.static["weights"]
+            return matrix
+        # Floats add integers exactly, in any order, while every sum fits their mantissa.
+        dtype = np.float64 if self.format and self._largest_sum > 2**24 else np.float32
+        return by_source(self.wiring.dense(self.weights, self.sources), dtype)
+
+    @cached_property
+    def _spread(self) -> Spread:
+        # Narrow sums may wrap on the way, or in the margin; each target's total is still right.
+        dtype = np.int16 if self.format and self._largest_sum < 2**15 else self.dtype
+        if self.wiring.kind == "convolution":
+            return convolution_patches(self.weights, self.wiring, dtype)
+        if self.wiring.kind == "dense":
+            return dense_patches(self.wiring.dense(self.weights, self.sources), dtype)
+        matrix = self.wiring.matrix(self.weights, self.sources).tocsc()
+        tables = {
+            "starts": matrix.indptr.astype(np.uint64),
+            "targets": matrix.indices.astype(np.uint32),
+            "weights": matrix.data.astype(dtype),
+        }
+        return Spread(tables, self.targets, np.arange(self.targets, dtype=np.uint32))
+
+    def deliver(
+        self,
+        tape: Tape,
+        track: Track,
+        sums: np.ndarray,
+        is_complete: bool,
+        weights: dict[str, Any] | None = None,
+    ) -> dict[str, np.ndarray]:
+        """Have `tape` add this link's input to `sums`, and return the list of its events.
+
+        `is_complete` says that the track is filled in already, as it is outside a loop.
+        """
+        rows, is_dense = track.rows_at(self.delay), self.wiring.kind == "dense"
+        if is_complete and not track.is_spikes and (is_dense or len(track.values) == 1):
+            currents = self._project(track.values) if is_dense else self._once(track.values)
+            tape.add(kernels.add_currents, sums=sums, currents=currents, rows=rows)
+            return {}
+        events = {"events": index_list(self.sources), "count": np.zeros(1, np.int64)}
+        if track.is_spikes:
+            tape.add(kernels.list_spikes, source=track.values, rows=rows, **events)
+        if track.is_spikes and is_dense:
+            if self.wiring.lines is not None:
+                tape.add(kernels.map_events, lines=self.wiring.lines, **events)
+            tape.add(kernels.add_dense, sums=sums, **events, **(weights or self.static))
+            return events
+
+        tables, canvas_size, places = self._spread
+        is_sparse = self.wiring.kind == "sparse"
+        dtype = tables["weights" if is_sparse else "patches"].dtype
+        amounts, canvas = np.ones(self.sources + 1, dtype), aligned_zeros((canvas_size,), dtype)
+        if not track.is_spikes:
+            source = {"source": track.values, "rows": rows, "size": self.sources}
+            tape.add(kernels.list_values, **source, amounts=amounts, **events)
+        spread = kernels.spread_synapses if is_sparse else kernels.spread_patches
+        tape.add(spread, **events, amounts=amounts, canvas=canvas, **tables)
+        collected = {"count": events["count"], "canvas": canvas, "places": places}
+        tape.add(kernels.collect, sums=sums, **collected, **self.shifts)
+        return events
+
+    def _project(self, values: np.ndarray) -> np.ndarray:
+        """Dense values through dense weights are BLAS work, not event work."""
+        flat = values.reshape(-1, values.shape[2])[:, : self.sources]
+        sums = flat.astype(self._matrix.dtype, copy=False) @ self._matrix
+        if self.format:
+            sums = sums.astype(np.int32) << self.shifts["left"] >> self.shifts["right"]
+        return sums.reshape(*values.shape[:2], sums.shape[1])
+
+    def _once(self, values: np.ndarray) -> np.ndarray:
+        """What values that never change deliver in every step."""
+        tape, samples = Tape(), values.shape[1]
+        currents = aligned_zeros((1, samples, padded(self.targets)), self.dtype)
+        track = Track(values, np.zeros(1 + self.delay, np.int64), self.delay)
+        self.deliver(tape, track, currents[0], is_complete=False)
+        tape.play(1, samples)
+        return currents

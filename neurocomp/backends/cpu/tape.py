@@ -1,0 +1,67 @@
+"""A tape: small compiled kernels, called in order for each step of each sample.
+
+Each kernel is compiled and cached by itself, so a new network of known parts compiles nothing,
+however they are connected.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from neurocomp.backends.codegen import render
+from neurocomp.backends.cpu.cache import load_kernel
+from neurocomp.backends.cpu.pointers import call_kernel
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _play(table: np.ndarray, kernels: int, steps: int, samples: int) -> None:
+    for b in range(samples):
+        for t in range(steps):
+            for k in range(kernels):
+                call_kernel(table[2 * k], table, 2 * kernels + table[2 * k + 1], t, b)
+
+
+@cache
+def _address(code: str | Callable[..., None], signature: tuple[tuple[Any, ...], ...]) -> int:
+    """`signature` has each argument's name, and for an array its type and number of axes."""
+    arguments, at = [], 0
+    for name, dtype, axes in signature:
+        arguments.append({"name": name, "dtype": dtype and dtype.name, "at": at, "axes": axes})
+        at += 1 + axes
+    if not isinstance(code, str):
+        named = ", ".join(f"{name}={name}" for name, _, _ in signature)
+        code = f"kernels.{code.__name__}(t, b, {named})"
+    template = Path(__file__).with_name("kernel.py.jinja")
+    return load_kernel(render(template, arguments=arguments, body=code))
+
+
+class Tape:
+    def __init__(self) -> None:
+        self._calls: list[int] = []  # each kernel's address, and where its arguments start
+        self._words: list[int] = []
+        self._arrays: list[np.ndarray] = []  # must outlive their addresses
+
+    def add(self, code: str | Callable[..., None], **arguments: Any) -> None:
+        """`code` is a function of `kernels`, or statements that see `t`, `b` and the arguments.
+
+        Arguments are integers and contiguous arrays.
+        """
+        start = len(self._words)
+        signature: list[tuple[Any, ...]] = []
+        for name, value in arguments.items():
+            if isinstance(value, np.ndarray):
+                assert value.flags.c_contiguous, name
+                signature.append((name, value.dtype, value.ndim))
+                self._words += [value.ctypes.data, *value.shape]
+                self._arrays.append(value)
+            else:
+                signature.append((name, None, 0))
+                self._words.append(value)
+        self._calls += [_address(code, tuple(signature)), start]
+
+    def play(self, steps: int, samples: int) -> None:
+        _play(np.array(self._calls + self._words, np.int64), len(self._calls) // 2, steps, samples)

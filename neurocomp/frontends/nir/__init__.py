@@ -1,0 +1,1 @@
+"""NIR files: any tool's in, and ours out."""

@@ -147,7 +147,8 @@ class _Run:
                 peaks[name] = np.maximum(peaks.get(name, 0), values)
 
     def _chunks(self, blocks: list[slice]) -> Iterator[_Chunk]:
-        senders = [ALWAYS_ON, *((name, "spikes") for name in self.job.inputs)]
+        senders: list[Sender] = [(name, "spikes") for name in self.job.inputs]
+        senders += [ALWAYS_ON] * (ALWAYS_ON in self.plan.history)
         for block in blocks:
             samples = block.stop - block.start
             stride = self.rows_per_call // samples
@@ -161,15 +162,17 @@ class _Run:
     def _track(self, sender: Sender, block: slice, start: int, steps: int) -> Track:
         """An input is silent before its first step, and in the steps that empty the layers."""
         name, history = sender[0], self.plan.history.get(sender, 0)
-        wanted = np.arange(start - history, start + steps)
-        first, last = np.clip([start - history, start + steps], 0, self.job.steps)
+        earliest, shown = start - history, self.job.steps
+        first, last = min(max(earliest, 0), shown), min(start + steps, shown)
         if name is None:
             values = np.ones((1, block.stop - block.start, 1), np.uint64)
         else:
             given = self.job.inputs[name][first:last, block]
             values = encode(name, np.asarray(given), self.formats.get(name))
-        rows = np.minimum(wanted - first, len(values) - 1)
-        return Track(values, np.where((first <= wanted) & (wanted < last), rows, -1), history)
+        rows = np.full(history + steps, -1)
+        if first < last:
+            rows[first - earliest : last - earliest] = np.arange(len(values))
+        return Track(values, rows, history)
 
     def _record(self, chunk: _Chunk, signals: dict[Signal, np.ndarray]) -> None:
         for (name, kind), recorded in self.signals.items():

@@ -4,23 +4,23 @@ A source's values for step t are in `rows[t]` of its array; -1 is silence. Listi
 leaves its active indices in `events`, and their number in `count[0]`.
 """
 
-from numba import int32, njit, uint64
+from numba import int32, uint64
 from numpy import ndarray
 
+from neurocomp.backends.cpu.pointers import inlined
 from neurocomp.backends.cpu.simd import add_scaled, shifted
 from neurocomp.backends.cpu.spikes import add_rows, list_bits
 
-_kernel = njit(_nrt=False, forceinline=True, error_model="numpy")
 
 
-@_kernel
+@inlined
 def list_spikes(
     t: int, b: int, source: ndarray, rows: ndarray, events: ndarray, count: ndarray
 ) -> None:
     count[0] = 0 if rows[t] < 0 else list_bits(source[rows[t], b], events)
 
 
-@_kernel
+@inlined
 def list_values(
     t: int,
     b: int,
@@ -40,31 +40,34 @@ def list_values(
     count[0] = found
 
 
-@_kernel
-def map_events(t: int, b: int, lines: ndarray, events: ndarray, count: ndarray) -> None:
-    kept = uint64(0)
-    for p in range(count[0]):
-        line = lines[events[p]]
-        events[kept] = line
-        kept += uint64(line >= 0)
-    count[0] = kept
-
-
-@_kernel
+@inlined
 def add_dense(
     t: int,
     b: int,
     sums: ndarray,
+    source: ndarray,
+    rows: ndarray,
     events: ndarray,
     count: ndarray,
+    lines: ndarray,
     weights: ndarray,
     left: int,
     right: int,
 ) -> None:
+    """Lists the spikes too: this is most of most runs, and a call costs as much as a small layer.
+    `lines` is empty unless the sources are mapped."""
+    list_spikes(t, b, source, rows, events, count)
+    if lines.size:
+        kept = uint64(0)
+        for p in range(count[0]):
+            line = lines[events[p]]
+            events[kept] = line
+            kept += uint64(line >= 0)
+        count[0] = kept
     add_rows(sums[b], weights, events, count[0], left, right)
 
 
-@_kernel
+@inlined
 def add_currents(t: int, b: int, sums: ndarray, currents: ndarray, rows: ndarray) -> None:
     if rows[t] >= 0:
         total, current = sums[b], currents[rows[t], b]
@@ -72,7 +75,7 @@ def add_currents(t: int, b: int, sums: ndarray, currents: ndarray, rows: ndarray
             total[j] += current[j]
 
 
-@_kernel
+@inlined
 def spread_patches(
     t: int,
     b: int,
@@ -94,7 +97,7 @@ def spread_patches(
             add_scaled(canvas, corner + runs[r], patches, first + r * length, length, amount)
 
 
-@_kernel
+@inlined
 def spread_synapses(
     t: int,
     b: int,
@@ -112,7 +115,7 @@ def spread_synapses(
             canvas[targets[k]] += amount * weights[k]
 
 
-@_kernel
+@inlined
 def collect(
     t: int,
     b: int,
@@ -132,7 +135,7 @@ def collect(
             canvas[k] = 0
 
 
-@_kernel
+@inlined
 def take_largest(
     t: int,
     b: int,

@@ -19,6 +19,8 @@ from neurocomp.wiring import DENSE, Wiring
 # An input or population, or None for the line that is always on; and which of its signals.
 Sender = tuple[str | None, str]
 
+_NO_LINES = np.empty(0, np.int32)
+
 
 def index_list(size: int) -> np.ndarray:
     # Unsigned, so that Numba leaves out its test for a negative index.
@@ -109,21 +111,20 @@ class Link:
             tape.add(kernels.add_currents, sums=sums, currents=currents, rows=rows)
             return {}
         events = {"events": index_list(self.sources), "count": np.zeros(1, np.int64)}
-        if track.is_spikes:
-            tape.add(kernels.list_spikes, source=track.values, rows=rows, **events)
+        source = {"source": track.values, "rows": rows, **events}
         if track.is_spikes and is_dense:
-            if self.wiring.lines is not None:
-                tape.add(kernels.map_events, lines=self.wiring.lines, **events)
-            tape.add(kernels.add_dense, sums=sums, **events, **(weights or self.static))
+            lines = _NO_LINES if self.wiring.lines is None else self.wiring.lines
+            tape.add(kernels.add_dense, sums=sums, lines=lines, **source, **(weights or self.static))
             return events
 
         tables, canvas_size, places = self._spread
         is_sparse = self.wiring.kind == "sparse"
         dtype = tables["weights" if is_sparse else "patches"].dtype
         amounts, canvas = np.ones(self.sources + 1, dtype), aligned_zeros((canvas_size,), dtype)
-        if not track.is_spikes:
-            source = {"source": track.values, "rows": rows, "size": self.sources}
-            tape.add(kernels.list_values, **source, amounts=amounts, **events)
+        if track.is_spikes:
+            tape.add(kernels.list_spikes, **source)
+        else:
+            tape.add(kernels.list_values, **source, size=self.sources, amounts=amounts)
         spread = kernels.spread_synapses if is_sparse else kernels.spread_patches
         tape.add(spread, **events, amounts=amounts, canvas=canvas, **tables)
         collected = {"count": events["count"], "canvas": canvas, "places": places}

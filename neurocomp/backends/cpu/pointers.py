@@ -1,14 +1,31 @@
-"""The two uses of raw addresses that a tape needs."""
+"""What a tape needs of raw addresses."""
 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 SIGNATURE = types.void(types.CPointer(types.int64), types.int64, types.int64)
+
+# For functions that only kernels call. They allocate nothing, so they count no references.
+inlined = njit(
+    _nrt=False, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+
+
+@intrinsic
+def assume_no_overlap(_context: Any) -> Any:
+    """Of the calling function's arrays. Otherwise each call would test every pair of them."""
+
+    def build(_context: Any, builder: Any, _signature: Any, _args: Any) -> None:
+        for argument in builder.function.args:
+            if isinstance(argument.type, ir.PointerType):
+                argument.add_attribute("noalias")
+
+    return types.void(), build
 
 
 @intrinsic

@@ -61,7 +61,7 @@ class _StageState:
         self.activations = self.sums = aligned_zeros((samples, width), dtype)
         if population.dendrites > 1:
             self.sums = aligned_zeros((samples, padded(population.ports)), dtype)
-        self.states = aligned_zeros((samples, len(population.neuron.states), width), dtype)
+        self.states = aligned_zeros((len(population.neuron.states), samples, width), dtype)
         self.fired = aligned_zeros((width,), dtype)
         self.peaks = aligned_zeros((3, width), dtype)
 
@@ -161,12 +161,12 @@ class Block:
             neuron_source(neuron, tuple(probes), self.job.peaks),
             size=population.size,
             activations=state.activations,
-            states=state.states,
             parameters=stage.parameters,
             fired=state.fired,
             spikes=sent["spikes"],
             peaks=state.peaks,
             overflows=self._overflows[stage.name],
+            **{f"states{index}": values for index, values in enumerate(state.states)},
             **{f"probes{index}": values for index, values in enumerate(probes.values())},
         )
         return signals

@@ -48,7 +48,7 @@ class Tape:
     def add(self, code: str | Callable[..., None], **arguments: Any) -> None:
         """`code` is a function of `kernels`, or statements that see `t`, `b` and the arguments.
 
-        Arguments are integers and contiguous arrays.
+        Arguments are integers, and contiguous arrays that do not overlap.
         """
         start = len(self._words)
         signature: list[tuple[Any, ...]] = []

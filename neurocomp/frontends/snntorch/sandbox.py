@@ -79,7 +79,8 @@ def _plain_float32() -> Iterator[None]:
     """cuDNN convolves in TF32, which the probe would take for a difference, and oneDNN holds on
     to copies of the weights."""
     with ExitStack() as restore:
-        for library in (torch.backends.cudnn, torch.backends.mkldnn):
+        libraries: tuple[Any, ...] = torch.backends.cudnn, torch.backends.mkldnn
+        for library in libraries:
             restore.callback(setattr, library, "enabled", library.enabled)
             library.enabled = False
         with suppress(RuntimeError):  # raised if it was set through torch's newer interface

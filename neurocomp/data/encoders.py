@@ -22,9 +22,6 @@ def _samples(data: Any, what: str, leading: int) -> tuple[np.ndarray, tuple[int,
         array.ndim > leading and array.size,
         f"{what}: the data has shape {list(array.shape)}; expected [{axes}, ...]",
     )
-    require(
-        np.isfinite([array.min(), array.max()]).all(), f"{what}: the data holds NaN or infinity"
-    )
     return array.reshape(*array.shape[:leading], -1), array.shape[leading:]
 
 
@@ -49,7 +46,7 @@ def rate(
 
     `data` is [samples, ...], or with `time_var_input` [steps, samples, ...].
     """
-    from neurocomp.data.bernoulli import draw  # Numba loads only if it is needed
+    from neurocomp.data.kernels import draw  # Numba loads only if it is needed
 
     require_integer("seed", seed, 0)
     require_integer("first_spike_time", first_spike_time, 0)
@@ -59,6 +56,7 @@ def rate(
     )
     require(math.isfinite(gain + offset), "rate: gain and offset must be finite")
     values, features = _samples(data, "rate", 1 + time_var_input)
+    require(not np.isnan(values.max()), "rate: the data holds NaN")
 
     def make(steps: range, samples: range) -> np.ndarray:
         spikes = np.zeros((len(steps), len(samples), values.shape[-1]), np.uint8)
@@ -141,17 +139,24 @@ def delta(
     With `off_spike`, a fall gives -1. The first step is compared with zero, or with `padding` with
     itself.
     """
+    from neurocomp.data.kernels import mark_changes
+
     values, features = _samples(data, "delta", 2)
 
     def make(steps: range, samples: range) -> np.ndarray:
-        part = _real(values[max(steps.start - 1, 0) : steps.stop, as_slice(samples)])
-        change = (
-            np.diff(part, axis=0)
-            if steps.start
-            else np.diff(part, axis=0, prepend=part[:1] * padding)
+        part, step, sample = values, max(steps.start - 1, 0), samples.start
+        if values.dtype.kind != "f" or not values.flags.c_contiguous:
+            part = np.ascontiguousarray(_real(values[step : steps.stop, as_slice(samples)]))
+            step = sample = 0
+        limits = np.array([-threshold if off_spike else np.nan, threshold], part.dtype)
+        spikes = np.empty((len(steps), len(samples), part.shape[2]), np.int8)
+        is_first, first = int(steps.start == 0), part[step, sample : sample + len(samples)]
+        require(
+            mark_changes(np.stack([first * padding, first]), 0, 0, limits, spikes[:is_first])
+            and mark_changes(part, step, sample, limits, spikes[is_first:]),
+            "delta: the data holds NaN or infinity",
         )
-        spikes: np.ndarray = (change >= threshold).view(np.int8)
-        return spikes - (change <= -threshold) if off_spike else spikes
+        return spikes
 
     return _stream(make, len(values), values.shape[1], features)
 

@@ -71,6 +71,7 @@ def test_rate_spikes_are_independent():
         lambda: nc.data.rate(MOVIES, first_spike_time=4, time_var_input=True),
         lambda: nc.data.latency(IMAGES, 30, normalize=True),
         lambda: nc.data.delta(MOVIES, off_spike=True),
+        lambda: nc.data.delta(np.uint8(9 * MOVIES), 2),
     ],
 )
 def test_a_stream_does_not_depend_on_how_it_is_cut(stream):
@@ -94,6 +95,7 @@ def test_a_stream_runs_like_its_array(program):
         (lambda: nc.data.rate(MOVIES, gain=2, time_var_input=True), "takes no gain"),
         (lambda: nc.data.latency(255 * IMAGES, 5), "between 0 and 1"),
         (lambda: nc.data.latency(IMAGES, 5), "last spike would come in step"),
+        (lambda: np.asarray(nc.data.delta(MOVIES * np.nan)), "NaN"),
         (lambda: nc.data.delta(MOVIES[:, 0, 0]), r"expected \[steps, samples, ...\]"),
     ],
 )

@@ -240,6 +240,19 @@ def test_nested_graphs_are_inlined(path):
         nc.read_nir(written(path, outer[0], [("x", "middle"), ("middle", "out")]), DT, "zero")
 
 
+def test_ports_with_the_shape_of_a_whole_example_as_rockpool_writes_them(path):
+    nodes, edges = GRAPHS["CubaLIF"]
+    ports = {"input": nir.Input(np.array([1, 80, 5])), "output": nir.Output(np.array([1, 80, 4]))}
+    network, x = nc.read_nir(written(path, nodes | ports, edges), DT, "zero"), stimulus(nodes)
+    assert np.array_equal(nc.run(network, x).output, simulate(nodes, edges, x)["output"])
+
+
+def test_a_start_above_threshold_is_pointed_out(path):
+    graph = chain(4, neuron("LIF", v_leak=(-65, -65), v_threshold=(-50, -50)))
+    with pytest.warns(nc.NeurocompWarning, match="n0: starts at 0 and not at v_leak"):
+        nc.read_nir(written(path, *graph), DT, "zero")
+
+
 def test_older_files_without_ports_or_newer_fields(path):
     nodes, edges = chain(5, dense(4, 5), neuron("CubaLIF", w_in=(1, 1)))
     written(path, {key: nodes[key] for key in ("n0", "n1")}, [("n0", "n1")])

@@ -182,6 +182,6 @@ class _Run:
                 continue
             values = signals[name, kind][first - offset : last - offset]
             if kind == "spikes":
-                unpack(values, recorded, first, chunk.block.start)
+                unpack(values, self.stages[name].order, recorded, first, chunk.block.start)
             else:
-                recorded[first:last, chunk.block] = values[:, :, : recorded.shape[2]]
+                recorded[first:last, chunk.block] = self.stages[name].by_neuron(values)

@@ -8,9 +8,8 @@ from numba import int32, uint64
 from numpy import ndarray
 
 from neurocomp.backends.cpu.pointers import inlined
-from neurocomp.backends.cpu.simd import add_scaled, shifted
+from neurocomp.backends.cpu.simd import WORD, add_scaled, differs, lowest_bit, shifted
 from neurocomp.backends.cpu.spikes import add_rows, list_bits
-
 
 
 @inlined
@@ -31,12 +30,19 @@ def list_values(
     amounts: ndarray,
     count: ndarray,
 ) -> None:
-    found = uint64(0)
+    found, whole = uint64(0), size // WORD * WORD
     if rows[t] >= 0:
         values = source[rows[t], b]
-        for i in range(size):
-            events[found], amounts[found] = i, values[i]
-            found += uint64(values[i] != 0)
+        for start in range(0, whole, WORD):
+            word = differs(values, start, 0)
+            while word:
+                i = uint64(start + lowest_bit(word))
+                word &= word - uint64(1)
+                events[found], amounts[found] = i, values[i]
+                found += uint64(1)
+        for k in range(whole, size):
+            events[found], amounts[found] = k, values[k]
+            found += uint64(values[k] != 0)
     count[0] = found
 
 
@@ -122,15 +128,17 @@ def collect(
     sums: ndarray,
     count: ndarray,
     canvas: ndarray,
-    places: ndarray,
+    stretches: ndarray,
     left: int,
     right: int,
 ) -> None:
-    """Add each target's place on the canvas to its sum, and wipe the canvas."""
+    """Add the canvas to the sums, and wipe it. A stretch is a target, its place and a length."""
     if count[0]:
         total = sums[b]
-        for j in range(places.size):
-            total[j] += shifted(canvas[places[j]], int32(left), int32(right))
+        for s in range(len(stretches)):
+            target, place, length = stretches[s, 0], stretches[s, 1], stretches[s, 2]
+            for j in range(length):
+                total[target + j] += shifted(canvas[place + j], int32(left), int32(right))
         for k in range(canvas.size):
             canvas[k] = 0
 

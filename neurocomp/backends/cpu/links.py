@@ -8,7 +8,7 @@ import numpy as np
 
 from neurocomp.backends.cpu import kernels
 from neurocomp.backends.cpu.memory import aligned_zeros, by_source, padded
-from neurocomp.backends.cpu.patches import Spread, convolution_patches, dense_patches
+from neurocomp.backends.cpu.patches import Spread, convolution_patches, dense_patches, stretches_of
 from neurocomp.backends.cpu.spikes import LIST_SLACK
 from neurocomp.backends.cpu.tape import Tape
 from neurocomp.backends.cpu.tracks import Track
@@ -91,7 +91,26 @@ class Link:
             "targets": matrix.indices.astype(np.uint32),
             "weights": matrix.data.astype(dtype),
         }
-        return Spread(tables, self.targets, np.arange(self.targets, dtype=np.uint32))
+        return Spread(tables, self.targets, stretches_of(np.arange(self.targets)))
+
+    def reordered(self, sources: np.ndarray | None, targets: np.ndarray | None) -> "Link":
+        """For neurons that are stored in these orders."""
+        weights, wiring = self.weights, self.wiring
+        if sources is None and targets is None:
+            return self
+        if wiring.kind == "sparse":
+            matrix = wiring.matrix(weights, self.sources)
+            matrix = matrix if sources is None else matrix[:, sources]
+            weights, wiring = Wiring.of_matrix(matrix if targets is None else matrix[targets])
+            return replace(self, weights=weights.astype(self.weights.dtype), wiring=wiring)
+
+        def composed(chosen: np.ndarray | None, order: np.ndarray | None) -> np.ndarray | None:
+            if order is None:
+                return chosen
+            return (order if chosen is None else chosen[order]).astype(np.int32)
+
+        maps = composed(wiring.lines, sources), composed(wiring.rows, targets)
+        return replace(self, wiring=replace(wiring, lines=maps[0], rows=maps[1]))
 
     def deliver(
         self,
@@ -114,10 +133,12 @@ class Link:
         source = {"source": track.values, "rows": rows, **events}
         if track.is_spikes and is_dense:
             lines = _NO_LINES if self.wiring.lines is None else self.wiring.lines
-            tape.add(kernels.add_dense, sums=sums, lines=lines, **source, **(weights or self.static))
+            tape.add(
+                kernels.add_dense, sums=sums, lines=lines, **source, **(weights or self.static)
+            )
             return events
 
-        tables, canvas_size, places = self._spread
+        tables, canvas_size, stretches = self._spread
         is_sparse = self.wiring.kind == "sparse"
         dtype = tables["weights" if is_sparse else "patches"].dtype
         amounts, canvas = np.ones(self.sources + 1, dtype), aligned_zeros((canvas_size,), dtype)
@@ -127,7 +148,7 @@ class Link:
             tape.add(kernels.list_values, **source, size=self.sources, amounts=amounts)
         spread = kernels.spread_synapses if is_sparse else kernels.spread_patches
         tape.add(spread, **events, amounts=amounts, canvas=canvas, **tables)
-        collected = {"count": events["count"], "canvas": canvas, "places": places}
+        collected = {"count": events["count"], "canvas": canvas, "stretches": stretches}
         tape.add(kernels.collect, sums=sums, **collected, **self.shifts)
         return events
 

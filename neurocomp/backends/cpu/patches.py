@@ -19,7 +19,22 @@ class Spread(NamedTuple):
 
     tables: dict[str, np.ndarray]  # the kernel's arguments
     canvas_size: int
-    places: np.ndarray
+    stretches: np.ndarray  # targets that lie side by side: the first, its place, and how many
+
+
+def stretches_of(places: np.ndarray) -> np.ndarray:
+    """From each target's place on the canvas; -1 is none."""
+    firsts = np.flatnonzero((np.diff(places, prepend=-3) != 1) | (np.roll(places, 1) < 0))
+    table = np.stack([firsts, places[firsts], np.diff(firsts, append=len(places))], axis=1)
+    return table[places[firsts] >= 0].astype(np.uint64)
+
+
+def channels_last(weights: np.ndarray, wiring: Wiring) -> np.ndarray:
+    """For each target of a convolution, a number that sorts it as the canvas does."""
+    outputs = wiring.core_shape(weights)[0]
+    depth = len(weights) // wiring.groups
+    ranks = np.arange(outputs).reshape(wiring.groups, -1, depth).swapaxes(1, 2).ravel()
+    return ranks if wiring.rows is None else ranks[wiring.rows]
 
 
 def convolution_patches(weights: np.ndarray, wiring: Wiring, dtype: Any) -> Spread:
@@ -52,12 +67,12 @@ def convolution_patches(weights: np.ndarray, wiring: Wiring, dtype: Any) -> Spre
     inside = position + spans[:, None] - 1
     places = np.ravel_multi_index((channel // depth, *inside, channel % depth), canvas)
 
-    # A patch of zeros and a place that stays zero serve those that are not connected.
+    # A patch of zeros serves the sources that are not connected.
     if wiring.lines is not None:
         patch_of = np.append(patch_of, len(patches))[wiring.lines]
         corner_of = corner_of[wiring.lines]
     if wiring.rows is not None:
-        places = np.append(places, math.prod(canvas))[wiring.rows]
+        places = np.append(places, -1)[wiring.rows]
     return _spread(patches[:, is_used], patch_of, corner_of, runs[is_used], places, canvas)
 
 
@@ -82,4 +97,4 @@ def _spread(
     table[:count, :, :length] = patches
     indices = {"patch_of": patch_of, "corner_of": corner_of, "runs": runs}
     tables = {"patches": table} | {key: v.astype(np.int64) for key, v in indices.items()}
-    return Spread(tables, math.prod(canvas) + whole, places.astype(np.uint32))
+    return Spread(tables, math.prod(canvas) + whole, stretches_of(places))

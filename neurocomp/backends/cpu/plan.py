@@ -10,6 +10,7 @@ import numpy as np
 from neurocomp import fixed
 from neurocomp.backends.cpu.links import Link, Sender
 from neurocomp.backends.cpu.memory import aligned_zeros, padded
+from neurocomp.backends.cpu.patches import channels_last
 from neurocomp.network import Network, Population
 from neurocomp.program import Program
 
@@ -22,6 +23,7 @@ class Stage:
     links: list[Link]
     lag: int = 0
     largest_input: float = np.inf
+    order: np.ndarray | None = None  # the neuron in each position, unless it is its own number
 
     @property
     def name(self) -> str:
@@ -40,8 +42,21 @@ class Stage:
         symbols = self.population.neuron.parameter_symbols
         table = aligned_zeros((len(symbols), self.width), self.dtype)
         for row, symbol in zip(table, symbols, strict=True):
-            row[: self.population.size] = self.population.parameters[symbol.name]
+            values = self.population.parameters[symbol.name]
+            row[: values.size] = values if self.order is None else values[self.order]
         return table
+
+    def by_neuron(self, values: np.ndarray) -> np.ndarray:
+        """From [..., width]."""
+        return (
+            values[..., : self.population.size]
+            if self.order is None
+            else values[..., self._positions]
+        )
+
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        return np.argsort(np.asarray(self.order))
 
 
 @dataclass(eq=False)
@@ -77,8 +92,28 @@ _plans: WeakKeyDictionary[Network | Program, Plan] = WeakKeyDictionary()
 def plan_of(model: Network | Program) -> Plan:
     if model not in _plans:
         stages = _program_stages(model) if isinstance(model, Program) else _network_stages(model)
+        _follow_canvases(stages)
         _plans[model] = Plan(stages)
     return _plans[model]
+
+
+def _follow_canvases(stages: list[Stage]) -> None:
+    """Store the neurons behind a convolution as its sums lie, so that those move in stretches."""
+    ends = [
+        (stage.name, link.sender[0]) for stage in stages for link in stage.links if link.plasticity
+    ]
+    for stage in stages:
+        link = next((link for link in stage.links if link.wiring.windows), None)
+        # A rule's kernel takes plain weights, and a contest's ties go to the first neuron.
+        is_free = stage.population.neuron.contest is None and not any(stage.name in e for e in ends)
+        if link and is_free:
+            ranks = channels_last(link.weights, link.wiring)[: stage.population.size]
+            stage.order = np.argsort(ranks, kind="stable").astype(np.uint32)
+    orders: dict[str | None, np.ndarray | None] = {stage.name: stage.order for stage in stages}
+    for stage in stages:
+        starts = np.arange(0, stage.population.ports, stage.population.size)[:, None]
+        ports = None if stage.order is None else (starts + stage.order).ravel()
+        stage.links = [link.reordered(orders.get(link.sender[0]), ports) for link in stage.links]
 
 
 def _network_stages(network: Network) -> list[Stage]:

@@ -12,7 +12,11 @@ SIGNATURE = types.void(types.CPointer(types.int64), types.int64, types.int64)
 
 # For functions that only kernels call. They allocate nothing, so they count no references.
 inlined = njit(
-    _nrt=False, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+    _nrt=False,
+    forceinline=True,
+    error_model="numpy",
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
 )
 
 

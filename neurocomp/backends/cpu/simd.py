@@ -117,7 +117,7 @@ def _tile_adder(lanes: int) -> Any:
 add_tile = _tile_adder(WORD)
 add_double_tile = _tile_adder(2 * WORD)
 
-RUN_BYTES = 32  # `add_scaled` works in vectors of this size
+RUN_BYTES = 64  # `add_scaled` works in vectors of this size
 
 
 @intrinsic

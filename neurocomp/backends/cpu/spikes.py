@@ -89,13 +89,19 @@ def pack(values: ndarray, words: ndarray) -> bool:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def unpack(words: ndarray, values: ndarray, first_step: int, first_sample: int) -> None:
-    """Write a 1 for each spike into `values`, which starts as zeros."""
+def unpack(
+    words: ndarray, order: ndarray | None, values: ndarray, first_step: int, first_sample: int
+) -> None:
+    """Write a 1 for each spike into `values`, which starts as zeros.
+
+    `order` has the neuron of each bit, unless that is its own number.
+    """
     for t in range(words.shape[0]):
         for b in range(words.shape[1]):
             row = values[first_step + t, first_sample + b]
             for position in range(words.shape[2]):
                 word = words[t, b, position]
                 while word:
-                    row[uint64(position * WORD + lowest_bit(word))] = 1
+                    bit = uint64(position * WORD + lowest_bit(word))
+                    row[bit if order is None else order[bit]] = 1
                     word &= word - uint64(1)

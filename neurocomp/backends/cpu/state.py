@@ -86,7 +86,7 @@ class Block:
         return +counts
 
     def peaks(self) -> dict[str, np.ndarray]:
-        return {s.name: state.peaks[:, : s.population.size] for s, state in self._states.items()}
+        return {s.name: s.by_neuron(state.peaks) for s, state in self._states.items()}
 
     def advance(
         self, inputs: Mapping[Sender, Track], steps: int, is_start: bool

@@ -1,17 +1,22 @@
 """NIR's neurons in discrete time, by forward Euler."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurocomp import neurons
-from neurocomp.errors import UnsupportedError, require
+from neurocomp.errors import NeurocompWarning, UnsupportedError, require
 from neurocomp.frontends.nir.graph import Node
 
 SPIKING = ("IF", "LIF", "CubaLIF")
 DYNAMIC = (*SPIKING, "I", "LI", "CubaLI")
 NEURONS = (*DYNAMIC, "Threshold")
+USUAL_STEPS = (
+    "snntorch always uses 1e-4 and Sinabs 1. Norse and Rockpool use the model's own, by default "
+    "1e-3, but Norse 1.1 multiplies tau by it, and so needs its square."
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,10 @@ def _leak_and_gain(
 ) -> tuple[np.ndarray, np.ndarray]:
     # snntorch writes a decay of 1 as an infinite tau, and one past 1 as a negative tau.
     valid = (tau >= dt * (1 - 1e-6)) | (clamps & (tau < 0))
-    require(valid.all(), f"{name}: tau ({tau.min():g}) must be at least dt ({dt:g}). Is dt right?")
+    require(
+        valid.all(),
+        f"{name}: tau ({tau.min():g}) must be at least dt ({dt:g}). Is dt right? {USUAL_STEPS}",
+    )
     with np.errstate(invalid="ignore"):
         gain = np.where(np.isinf(tau) & np.isinf(factor), 1, factor * (dt / tau))
     return np.clip(dt / tau, 0, 1), gain
@@ -79,6 +87,9 @@ def discretise(name: str, node: Node, dt: float, mode: Reset, is_rleaky: bool) -
             f"{name}: has a v_reset or v_leak, which cannot go with reset={mode.reset!r} and "
             f'reset_delay={mode.reset_delay}. NIR\'s own meaning is reset="zero", with no delay.'
         )
+    if ((_values(node, "v_leak", 0) < values["threshold"]) & (values["threshold"] < 0)).any():
+        message = f"{name}: starts at 0 and not at v_leak, so it may fire once at the start"
+        warnings.warn(message, NeurocompWarning, stacklevel=2)
     # snntorch's immediate resets are NIR's only where a reset leaves the voltage below threshold.
     can_stay_above = subtracts or values["threshold"].min() < 0
     if (

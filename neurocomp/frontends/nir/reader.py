@@ -10,18 +10,19 @@ import numpy as np
 from neurocomp.errors import NeurocompError, NeurocompWarning, require, unknown
 from neurocomp.frontends.nir import metadata
 from neurocomp.frontends.nir.graph import Graph, read_graph
-from neurocomp.frontends.nir.neurons import DYNAMIC, SPIKING, Reset, looks_like_snntorch
+from neurocomp.frontends.nir.neurons import (
+    DYNAMIC,
+    SPIKING,
+    USUAL_STEPS,
+    Reset,
+    looks_like_snntorch,
+)
 from neurocomp.frontends.nir.plain import DT
 from neurocomp.frontends.nir.translation import Translation
 from neurocomp.network import Network
 from neurocomp.storage import PathLike, reading
 
 RESETS = ("zero", "subtract")
-
-_STEPS = (
-    "snntorch always uses 1e-4 and Sinabs 1; Norse and Rockpool use the model's own, by default "
-    "1e-3."
-)
 
 
 def read_nir(
@@ -57,11 +58,11 @@ def _time_step(graph: Graph, dt: float | None) -> float:
     if dt is None:
         raise NeurocompError(
             "does not state its time step, and a wrong one gives a silent network. Pass dt= "
-            f"(--dt): {_STEPS}"
+            f"(--dt): {USUAL_STEPS}"
         )
     unscaled = [name for name in graph.of_kind("IF") if np.all(graph.nodes[name]["r"] == 1)]
     if unscaled and dt < 0.01:
-        message = f"{unscaled[0]} has r = 1, so at dt={dt:g} it may never fire. {_STEPS}"
+        message = f"{unscaled[0]} has r = 1, so at dt={dt:g} it may never fire. {USUAL_STEPS}"
         warnings.warn(message, NeurocompWarning, stacklevel=3)
     return dt
 

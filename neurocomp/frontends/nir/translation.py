@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class Translation:
     def __init__(
         self, graph: Graph, dt: float, resets: Mapping[str, Reset], rules: Mapping[str, Rule | None]
     ) -> None:
-        self.graph, self.dt, self.resets, self.rules = graph, dt, resets, rules
+        self.graph, self.dt, self.resets, self.rules = _without_time_axes(graph), dt, resets, rules
         self.builder = Builder(graph.nodes)
         self._values: dict[str, Signal] = {}
         self._started: set[str] = set()
@@ -207,6 +208,26 @@ class Translation:
             signal = self.builder.relay(f"{name}.input", signal)
         parts = [self._scaled(name, signal, steps == n).delayed(int(n)) for n in np.unique(steps)]
         return self.builder.sum(name, parts)
+
+
+def _without_time_axes(graph: Graph) -> Graph:
+    """Rockpool gives its ports the shape of a whole example, [samples, steps, channels]. Where
+    every layer is flat, only the last axis can be meant."""
+    layers = [graph.nodes[name] for name in graph.of_kind(*NEURONS)]
+    if (
+        not layers
+        or any(len(_parameter_shape(node)) > 1 for node in layers)
+        or graph.of_kind("Conv1d", "Conv2d", "AvgPool2d", "SumPool2d", "Flatten")
+    ):
+        return graph
+    nodes = dict(graph.nodes)
+    widths = {node["weight"].shape[-1] for node in nodes.values() if "weight" in node}
+    widths |= {_parameter_shape(node)[0] for node in layers}
+    for name in graph.of_kind("Input", "Output"):
+        shape = np.ravel(nodes[name]["shape"])
+        if len(shape) == 3 and shape[-1] in widths and shape.prod() not in widths:
+            nodes[name] = nodes[name] | {"shape": shape[-1:]}
+    return replace(graph, nodes=nodes)
 
 
 def _parameter_shape(node: Node) -> Shape:

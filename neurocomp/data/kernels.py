@@ -1,7 +1,7 @@
-"""Random spikes from a hash of their place, so that any part of a stream can be made by itself."""
+"""The encoders' inner loops."""
 
 import numpy as np
-from numba import float32, int32, njit, uint32, uint64
+from numba import float32, int8, int32, njit, uint32, uint64
 
 
 @njit(_nrt=False)
@@ -15,7 +15,10 @@ def _mix(x: int) -> int:
 
 @njit(cache=True, nogil=True, _nrt=False)
 def draw(chances: np.ndarray, seed: int, step: int, sample: int, spikes: np.ndarray) -> None:
-    """Fill [T, B, size] from that step and sample on. `chances` has T rows, or one for all."""
+    """Fill [T, B, size] from that step and sample on. `chances` has T rows, or one for all.
+
+    The random numbers are a hash of their place, so any part of a stream can be made by itself.
+    """
     for b in range(spikes.shape[1]):
         own_seed = _mix(_mix(seed) ^ uint64(sample + b))
         for t in range(spikes.shape[0]):
@@ -28,3 +31,21 @@ def draw(chances: np.ndarray, seed: int, step: int, sample: int, spikes: np.ndar
                 x = uint32(uint32(x ^ (x >> uint32(16))) * uint32(0x85EBCA6B))
                 x = uint32(uint32(x ^ (x >> uint32(13)) ^ high) * uint32(0xC2B2AE35))
                 row[j] = float32(int32(x >> uint32(8))) < chance[j] * float32(1 << 24)
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def mark_changes(
+    values: np.ndarray, step: int, sample: int, limits: np.ndarray, spikes: np.ndarray
+) -> bool:
+    """Fill [T, B, size] with the changes after that step, from that sample on: -1 up to the first
+    limit, and 1 from the second. Returns whether all were finite."""
+    fall, rise, is_finite = limits[0], limits[1], True
+    for t in range(spikes.shape[0]):
+        for b in range(spikes.shape[1]):
+            before, now = values[step + t, sample + b], values[step + t + 1, sample + b]
+            row = spikes[t, b]
+            for j in range(row.size):
+                change = now[j] - before[j]
+                row[j] = int8(change >= rise) - int8(change <= fall)
+                is_finite &= change - change == 0
+    return is_finite

@@ -229,9 +229,14 @@ def graded_spikes():
     return two_layers(neuron)
 
 
-@case(how=["none", "high"])
+@case(how=["none", "high", "integrator", "infinite"])
 def membrane_read_out(how):
-    options = {"reset_mechanism": "none"} if how == "none" else {"threshold": 20000}
+    options = {
+        "none": {"reset_mechanism": "none"},
+        "high": {"threshold": 20000},
+        "integrator": {"beta": 1.0, "threshold": 1e9, "reset_mechanism": "zero"},
+        "infinite": {"beta": 1.0, "threshold": float("inf"), "reset_mechanism": "none"},
+    }[how]
     layers = {
         "fc1": fc(12, 16),
         "lif1": leaky(),

@@ -174,6 +174,12 @@ def lower_population(
         neuron = microcode.with_payload(neuron, payload, shift)
         values[microcode.PAYLOAD_GAIN.name] = gain * 2.0**shift
 
+    if np.min(values.get("threshold", 0)) > 2 ** (chip.neuron.state_bits - 1) // (
+        resolution if is_stock else 1
+    ):
+        notes.append(
+            Approximation(name, "its threshold lies past the largest voltage that it holds")
+        )
     parameters = {}
     for symbol in neuron.parameter_symbols:
         integers = np.clip(np.rint(values[symbol.name]), *symbol.range.bounds)

@@ -18,6 +18,7 @@ from neurocomp.program import Approximation, InputFormat, Synapses
 
 # In thresholds. Without calibration, a voltage further below zero than this may saturate.
 _VOLTAGE_ROOM = 128.0
+_COARSEST_STEP = 16  # of the input, in steps of the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +60,17 @@ def choose_scale(
     if "threshold" in parameters and worst_state.any():
         # A threshold set out of reach, to read the membrane, need not be any further than that.
         parameters["threshold"] = np.minimum(parameters["threshold"], 2 * worst_state.max())
-    threshold = bounds.largest_constant(population, parameters)
-
     steps = {
         c: bounds.per_neuron(population, _ideal_steps(c, chip))
         * bounds.source_format(c, formats).step
         for c in connections
     }
     largest_voltage = fixed.signed(chip.neuron.state_bits).high // 2**chip.neuron.input_shift
+
+    # Nor must one that no leak keeps out of reach be allowed to round the weights away.
+    reach = _COARSEST_STEP * largest_voltage * max(step.max() for step in steps.values())
+    is_unreachable = bool(np.min(parameters.get("threshold", 0)) > reach > 0)
+    threshold = bounds.largest_constant(population, parameters) * (not is_unreachable)
 
     def finest_unit(input_room: np.ndarray, voltage_room: np.ndarray) -> np.ndarray:
         input_room = np.minimum(input_room, worst_input)
@@ -90,7 +94,7 @@ def choose_scale(
 
     # The leading connection gets its ideal step, and so fills its range of mantissas.
     lead = max(steps, key=lambda c: (c.rule is not None, steps[c].max()))
-    if lead.rule or neuron.contest is not None:
+    if lead.rule or neuron.contest is not None or is_unreachable:
         shape = np.ones(population.size)  # one rule serves every row; a contest compares them
     elif is_stock(neuron):
         shape = threshold  # one vth serves every neuron, so thresholds fold into the rows
@@ -108,7 +112,7 @@ def choose_scale(
         exponent = math.floor(math.log2(step / level) + 1e-9)
         if lead.rule or exponent >= limits.min_exponent:
             level = step / 2.0**exponent
-    if is_stock(neuron) and not lead.rule and level <= 1:
+    if is_stock(neuron) and not (lead.rule or is_unreachable) and level <= 1:
         level = 1 / math.floor(1 / level + 1e-9)  # makes the threshold a whole number
     unit = level * shape
     largest_input = fixed.signed(limits.accumulator_bits).high * bounds.ROUNDING_MARGIN

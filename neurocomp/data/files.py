@@ -17,7 +17,8 @@ from neurocomp.storage import PathLike, atomic_write, reading
 
 ENCODINGS = ("rate", "latency", "delta", "repeat")
 
-_EVENT_COLUMNS = {"time": "t", "timestamp": "t", "polarity": "p", "pol": "p"}
+_TABLES = ".csv", ".tsv", ".txt"
+_EVENT_FIELDS = {"time": "t", "timestamp": "t", "polarity": "p"} | {key: key for key in "txyp"}
 _LABEL_COLUMNS = ("label", "labels", "class", "target", "y")
 
 
@@ -28,17 +29,26 @@ def _read_numpy(path: Path) -> Any:
         return dict(archive)
 
 
+def _event_columns(names: list[str]) -> list[int]:
+    known = {k: field for k, name in enumerate(names) if (field := _EVENT_FIELDS.get(name))}
+    # With a z it is a signal over time, such as an accelerometer's.
+    return list(known) if {"t", "x"} <= set(known.values()) and "z" not in names else []
+
+
+def _label_column(names: list[str]) -> list[int]:
+    return [names.index(name) for name in _LABEL_COLUMNS if name in names][:1]
+
+
 def _read_text(path: Path) -> Any:
-    table = read_table(path)
-    columns = {
-        _EVENT_COLUMNS.get(n, n): v for n, v in zip(table.names, table.values.T, strict=False)
-    }
-    return columns if is_events(columns) and set(columns) <= set("txyp") else table
+    table = read_table(path, _event_columns)
+    if not _event_columns(table.names):
+        return table
+    return dict(zip(map(_EVENT_FIELDS.get, table.names), table.values.T, strict=True))
 
 
 _READERS = {
     (".npy", ".npz"): (_read_numpy, "a .npy or .npz file of numbers"),
-    (".csv", ".tsv", ".txt"): (_read_text, "a CSV file in UTF-8"),
+    _TABLES: (_read_text, "a CSV file in UTF-8"),
     (".idx", "-ubyte", ".idx.gz", "-ubyte.gz"): (formats.read_idx, "an idx file"),
     (".bin",): (formats.read_nmnist, "an N-MNIST recording"),
     (".h5", ".hdf5", ".nir"): (formats.read_activity, "NIR's recorded activity"),
@@ -173,15 +183,12 @@ def read_labels(path: PathLike) -> np.ndarray:
         folders = [file.parent.name for file in _recordings(path)]
         require(all(map(str.isdecimal, folders)), f"{path}: its folders must be named 0, 1, 2...")
         return np.array(folders, np.int64)
-    content = _read(path)
-    if not isinstance(content, Table):
-        return to_numpy(content, str(path))
-    named = [content.names.index(name) for name in _LABEL_COLUMNS if name in content.names]
-    require(
-        named or 1 in content.values.shape,
-        f"{path}: has {content.values.shape[1]} columns; name the one with the classes 'label'",
-    )
-    return content.values[:, named[0]] if named else content.values.ravel()
+    if Path(path).suffix.lower() not in _TABLES:
+        return read_array(path)
+    with reading(path, _READERS[_TABLES][1]):
+        values = read_table(Path(path), _label_column).values
+        require(1 in values.shape, "has several columns; name the one with the classes 'label'")
+    return values.ravel()
 
 
 def write_arrays(path: PathLike, arrays: Mapping[str, Any]) -> None:

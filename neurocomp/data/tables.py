@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +12,19 @@ import numpy as np
 from neurocomp.errors import NeurocompError, require
 
 _LINES_TO_JUDGE_BY = 50
+_MISSING = re.compile(r"(?i)n/?a|null|none|-+|\?|#[A-Z0-9/]+[!?]|#N/A")
 _SPELLINGS = {"true": "1", "false": "0"}
 # With a comma between thousands this is a whole number, and otherwise a fraction.
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#") and not _MISSING.fullmatch(self.cells[0])
 
 
 class Table(NamedTuple):
@@ -22,36 +32,44 @@ class Table(NamedTuple):
     values: np.ndarray  # [rows, columns]
 
 
-def read_table(path: Path) -> Table:
-    """Titles and a header above the numbers, empty rows and comments are passed over."""
+def read_table(path: Path, wanted: Callable[[list[str]], list[int]]) -> Table:
+    """Titles and a header above the numbers, empty rows and comments are passed over.
+
+    `wanted` is shown the names in each of the first rows. If it picks some columns, that row is
+    the header, and the other columns may hold anything.
+    """
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = list(islice(file, _LINES_TO_JUDGE_BY))
         numbers, separator = _Numbers(), _separator(head)
-        rows, above = _rows(chain(head, file), separator), (0, list[str]())
-        for first in rows:
-            if all(map(numbers.is_number, first[1])):
+        rows = _rows(chain(head, file), separator)
+        for row in _rows(iter(head), separator):
+            if picked := wanted(_names(row.cells)):
+                rows = _only_columns(rows, row.line, picked)
                 break
-            above = first
-        else:
-            numbers.parse(*above)
-            raise NeurocompError("holds no row of numbers")
-        header, width, table = above[1], len(first[1]), [numbers.parse(*first)]
-        is_numbered = header == ["", *map(str, range(width - 1))]  # by pandas
-        if len(header) == width and any(map(numbers.is_number, header)) and not is_numbered:
-            numbers.parse(*above)  # it is a damaged row, and no header
-        for line, cells in rows:
+        above, first = _up_to_numbers(rows, numbers)
+        width, table = len(first.cells), [numbers.parse(first)]
+        last_line = above[-1].line if above else first.line - 1
+        for row in chain([first], rows):
+            if row.is_comment:
+                last_line = row.line
+                continue
             require(
-                len(cells) == width,
-                f"line {line} has {len(cells)} values; the first row has {width}",
+                len(row.cells) == width,
+                f"line {row.line} has {len(row.cells)} values; the first row has {width}",
             )
-            table.append(numbers.parse(line, cells))
+            require(
+                width > 1 or row.line == last_line + 1,
+                f"line {last_line + 1} is empty, which in a single column is a missing value",
+            )
+            last_line = row.line
+            table += [] if row is first else [numbers.parse(row)]
     numbers.require_one_meaning()
-    values = np.stack(table)
     require(
-        (len(header), width, separator) != (1, 2, ","),
+        not (above and (len(above[-1].cells), width, separator) == (1, 2, ",")),
         "has one name above two columns. If its commas are decimal ones, save it with points.",
     )
-    names = [name.lower() for name in header] if len(header) == width else []
+    values = np.stack(table)
+    names = next((_names(row.cells) for row in above if len(row.cells) == width), [])
     if names[:1] == [""] and np.array_equal(values[:, 0], np.arange(len(values))):
         return Table(names[1:], values[:, 1:])  # the index that pandas writes
     require(
@@ -62,6 +80,36 @@ def read_table(path: Path) -> Table:
     return Table(names, values)
 
 
+def _names(cells: list[str]) -> list[str]:
+    return [cell.strip("# \t").lower() for cell in cells]
+
+
+def _only_columns(rows: Iterator[_Row], first_line: int, picked: list[int]) -> Iterator[_Row]:
+    for row in rows:
+        if row.line == first_line or (row.line > first_line and not row.is_comment):
+            yield _Row(row.line, [row.cells[k] if k < len(row.cells) else "" for k in picked])
+
+
+def _up_to_numbers(rows: Iterator[_Row], numbers: "_Numbers") -> tuple[list[_Row], _Row]:
+    """The rows above the first one of numbers, and that one."""
+    above = list[_Row]()
+    for first in rows:
+        if all(map(numbers.is_number, first.cells)):
+            break
+        above.append(first)
+    else:
+        for row in above[-1:]:
+            numbers.parse(row)
+        raise NeurocompError("holds no row of numbers")
+    alike = [row for row in above if len(row.cells) == len(first.cells) and not row.is_comment]
+    for row in alike + (above[-1:] if alike and not above[-1].is_comment else []):
+        is_numbered = row.cells == ["", *map(str, range(len(row.cells) - 1))]  # by pandas
+        has_values = any(numbers.is_number(c) or _MISSING.fullmatch(c.strip()) for c in row.cells)
+        if has_values and not is_numbered:
+            numbers.parse(row)  # it is a damaged row, and no header
+    return above, first
+
+
 def _separator(lines: list[str]) -> str:
     """Judged by the last lines, which are past any title. A comma may be a decimal one."""
     unquoted = [re.sub(r'"[^"]*"', "_", line).strip(" \r\n") for line in lines]
@@ -69,14 +117,13 @@ def _separator(lines: list[str]) -> str:
     return next((mark for mark in ";\t|," if last and mark in last[-1]), " ")
 
 
-def _rows(lines: Iterator[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(lines: Iterator[str], separator: str) -> Iterator[_Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for cells in reader:
         while cells and not cells[-1].strip():
             cells.pop()
-        if cells and not cells[0].startswith("#"):
-            cells[0] = cells[0].strip()
-            yield reader.line_num, cells
+        if cells:
+            yield _Row(reader.line_num, cells)
 
 
 class _Numbers:
@@ -98,7 +145,8 @@ class _Numbers:
             return False
         return True
 
-    def parse(self, line: int, cells: list[str]) -> np.ndarray:
+    def parse(self, row: _Row) -> np.ndarray:
+        line, cells = row
         try:
             values = np.array(cells, np.float64)
         except ValueError:

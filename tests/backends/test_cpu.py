@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 import neurocomp as nc
 from neurocomp.backends.cpu import engine
 from neurocomp.backends.cpu.spikes import LIST_SLACK, add_rows, list_bits, pack, unpack
+from oracle import imported, random_input
 from support import random_model, random_spikes
+from zoo import build
 
 
 @given(st.integers(1, 300), st.floats(0, 1), st.sampled_from([np.uint8, np.float32, np.int64]))
@@ -69,6 +71,27 @@ def test_results_do_not_depend_on_how_the_work_is_cut(monkeypatch, kind):
         cut = nc.run(program, x, progress=done.append).outputs
         assert all(np.array_equal(whole[name], cut[name]) for name in whole)
         assert sum(done) == 50 * 7
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "delay_line-19",
+        "feedback_by_hand-two_layers",
+        "leaky_parallel-full",
+        "max_pool_on_the_input",
+    ],
+)
+def test_delays_and_loops_do_not_depend_on_how_the_work_is_cut(monkeypatch, name):
+    network, x = imported(build(name)), random_input(build(name))
+    for model in (network, nc.compile(network, calibration=x)):
+        monkeypatch.undo()
+        whole = nc.run(model, x).output
+        for values in (1, 64 * 7):
+            monkeypatch.setattr(engine, "_VALUES_PER_CALL", values)
+            done = []
+            assert np.array_equal(nc.run(model, x, progress=done.append).output, whole)
+            assert sum(done) == whole.shape[0] * whole.shape[1]
 
 
 def test_kernels_are_cached_on_disk_and_run_without_a_cache(program, tmp_path):

@@ -1,5 +1,6 @@
 """The cpu back end against real Lava, and both against a recorded chip."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,24 @@ from support import (
     random_spikes,
 )
 from zoo import ZOO, build
+
+# Between them, every kind of process and port. The whole zoo takes some minutes in Lava.
+ONE_OF_A_KIND = [
+    "rleaky-zero-False",
+    "synaptic-zero-False",
+    "rsynaptic-subtract",
+    "alpha-subtract",
+    "leaky_parallel-full",
+    "inhibition-subtract-True",
+    "thresholds_at_and_below_zero-zero",
+    "convolutional_recurrence-RLeaky",
+    "pool_after_the_neuron-max",
+    "batch_norm_and_max_pool-after",
+    "residual_sum_and_scaling",
+    "several_inputs",
+    "feedback_by_hand-two_layers",
+    "delay_line-3",
+]
 
 
 def assert_identical(program, x, learn=False, seed=None):
@@ -91,6 +110,18 @@ def test_overflow(reset):
 
 
 @needs_lava
+def test_a_stock_current_that_overflows_for_long():
+    program = nc.compile(imported(build("synaptic-zero-False")))
+    first = program.layers[0]
+    first = replace(first, parameters=first.parameters | {"du": 0 * first.parameters["du"]})
+    loud = replace(program.synapses[0], mantissas=abs(program.synapses[0].mantissas), exponent=7)
+    program = replace(
+        program, layers=(first, *program.layers[1:]), synapses=(loud, *program.synapses[1:])
+    )
+    assert assert_identical(program, np.ones((900, 1, 12))).overflows[first.name]
+
+
+@needs_lava
 @pytest.mark.parametrize("seed", range(4))
 def test_arbitrary_engine_rules(seed):
     """Large terms in any order, which saturate the engine's sum and its traces."""
@@ -143,7 +174,7 @@ def test_the_recorded_loihi_2_trace(backend):
 
 
 @needs_lava
-@pytest.mark.parametrize("name", [n for n in ZOO if not n.startswith("tutorial")])
+@pytest.mark.parametrize("name", ZOO if os.environ.get("NEUROCOMP_WHOLE_ZOO") else ONE_OF_A_KIND)
 def test_models_of_the_zoo(name):
     x = random_input(build(name))
     assert_identical(nc.compile(imported(build(name)), calibration=x), x)

@@ -54,6 +54,11 @@ def test_a_table_as_people_save_it(text):
         ("1;1.234,5\n", "'1.234,5' is not a number"),
         ("value\n0,5\n1,5\n", "one name above two columns"),
         ("0,1,2\n1,1,0\n", "could be data or the columns' numbers"),
+        ("#DIV/0!,2\n3,4\n", "line 1, column 1: '#DIV/0!' is not a number"),
+        ("1,2\n#N/A,4\n", "line 2, column 1: '#N/A' is not a number"),
+        ("value\nn/a\n1\n", "line 2, column 1: 'n/a' is not a number"),
+        ("value\nabout 3\n1\n", "line 2, column 1: 'about' is not a number"),
+        ("1\n\n2\n", "line 2 is empty"),
         ("1,nan\n", "line 1 holds NaN"),
         ("\n", "no row of numbers"),
         ("1,2".encode("utf-16"), "not a CSV file in UTF-8"),
@@ -64,7 +69,9 @@ def test_a_doubtful_table_names_the_cause(text, message):
         nc.data.read_array(table(text))
 
 
-@pytest.mark.parametrize("text", ["3\n0\n1", "3,0,1", "ID;Label\n7;3\n8;0\n9;1"])
+@pytest.mark.parametrize(
+    "text", ["3\n0\n1", "3,0,1", "File; Label\na.png;3\nb.png;0\nc.png;1;checked"]
+)
 def test_labels_in_a_table(text):
     assert nc.data.read_labels(table(text)).tolist() == [3, 0, 1]
 
@@ -134,7 +141,7 @@ def test_events_are_counted_in_whole_windows_from_the_first():
 def test_events_in_each_kind_of_file():
     np.save("a.npy", EVENTS)
     np.savez("b.npz", **{name: EVENTS[name] for name in "txy"}, p=2 * EVENTS["p"] - 1)
-    np.savetxt("c.csv", EVENTS, "%d", ",", header="X,Y,Timestamp,Polarity", comments="")
+    np.savetxt("c.csv", EVENTS, "%d", ",", header="X, Y, Timestamp, Polarity")
     for name in ("a.npy", "b.npz", "c.csv"):
         assert cells(nc.data.read_input(name, [Input("input", (2, 2, 3))], window=100)) == COUNTS
     with pytest.raises(nc.NeurocompError, match="a.npy: events need window="):

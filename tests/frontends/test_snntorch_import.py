@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import snntorch as snn
 import torch
-from snntorch import utils
+from snntorch import spikegen, utils
 from snntorch.functional.probe import OutputMonitor
 from torch import nn
 from torch.nn import functional as F
@@ -241,6 +241,8 @@ def test_arithmetic_between_layers_is_carried(forward):
         (lambda spikes: spikes.sum(0), ".sum(0)"),
         (lambda spikes: spikes.mean(dim=0), ".mean(0)"),
         (lambda spikes: spikes[-1], "[-1]"),
+        (lambda spikes: sum(spikes), ".sum(0)"),
+        (lambda spikes: sum(spikes) / len(spikes), ".mean(0)"),
     ],
 )
 def test_a_result_over_all_steps_comes_with_the_way_to_get_it(reduce, advice):
@@ -294,6 +296,7 @@ def charged_at_first(m, x):
         (lambda m, x: m.step(F.dropout(x)), "applies dropout"),
         (lambda m, x: static(m, x)[::2], "returns lif2 for only some steps"),
         (lambda m, x: m.step(torch.bernoulli(x.clamp(0, 1))), "applies clamp"),
+        (lambda m, x: over_time(m, spikegen.rate(x, 5)), "with spikegen.*nc.data.rate"),
         (lambda m, x: m.step(x[:, :5]), "does not run on an example of shape"),
     ],
 )

@@ -27,7 +27,7 @@ def test_float_equals_snntorch_also_after_nir(name, tmp_path):
     networks = network_of(name), nc.read_nir(tmp_path / "net.nir")
     rasters = assert_equals_snntorch(partial(build, name), networks)
     for layer, raster in rasters.items():
-        assert 0 < raster.mean() < 1 or (name, layer) == ("membrane_read_out-high", "out")
+        assert 0 < raster.mean() < 1 or (name.startswith("membrane_read_out") and layer == "out")
 
 
 def test_without_metadata_the_file_differs_only_where_write_nir_says_so(name, tmp_path):

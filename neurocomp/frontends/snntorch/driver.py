@@ -185,13 +185,14 @@ def possible_layouts(model: nn.Module, example: Example) -> list[Layout]:
             for name, shape in shapes.items()
         }
         first = next(iter(rest.values()))
-        # Axes that pass through every layer unchanged hold samples, unless windows slide on them.
+        # Axes that pass through every layer unchanged may hold samples.
         shared = [
             axes
             for axes in range(len(first), -1, -1)
             if all(len(s) > axes and s[:axes] == first[:axes] for s in (*rest.values(), *layers))
         ]
-        for axes in dict.fromkeys([*([1] if tracer.has_windows else shared[:1]), 1, *shared]):
+        is_steps_of_samples = len(first) == 3 and 2 in shared and not tracer.has_windows
+        for axes in dict.fromkeys([2 if is_steps_of_samples else 1, 1, *shared]):
             if all(len(shape) > axes and shape[:axes] == first[:axes] for shape in rest.values()):
                 sample = {name: shape[axes:] for name, shape in rest.items()}
                 yield Layout(style, count, first[:axes], sample, time_axis or 0)

@@ -24,8 +24,14 @@ class Place(NamedTuple):
     kind: str
     file: str = ""
     line: int = 0
+    is_encoding: bool = False
 
     def say(self, problem: str) -> str:
+        if self.is_encoding:
+            problem = (
+                "encodes its input with spikegen. Take that out of forward, and give nc.run the "
+                "same from nc.data.rate, latency or delta."
+            )
         text = f"{self.module or 'the model'} ({self.kind}) {problem}"
         if not self.file:
             return text

@@ -57,6 +57,12 @@ def from_snntorch(model: nn.Module, example: Any) -> Network:
         require(
             not nn.parameter.is_lazy(parameter), f"{name}: has no values yet; run the model once"
         )
+    for name, module in model.named_modules():
+        if isinstance(module, torch.jit.ScriptModule):
+            raise UnsupportedError(
+                f"{name or 'the model'}: is TorchScript, which cannot be watched as it runs. Pass "
+                "the module that it was made from."
+            )
     floats = (t for t in (*model.parameters(), *model.buffers()) if t.is_floating_point())
     like = next(floats, torch.zeros(())).new_zeros(())
     if like.element_size() < 4:

@@ -37,6 +37,8 @@ SIGNALS = {
     "syn_inh": "syn_inh",
 }
 
+_NEVER = 1e30  # for an infinite threshold, since every parameter must be finite
+
 # The update function that a neuron chose in its constructor, with its `reset_mechanism_val`.
 _RESETS = {"_base_sub": ("subtract", 0), "_base_zero": ("zero", 1), "_base_int": ("none", 2)}
 
@@ -74,7 +76,7 @@ def translate(name: str, module: Any, shape: Shape, has_memory: bool) -> Transla
         if is_met:
             raise UnsupportedError(f"{name} ({kind.__name__}): {problem}")
 
-    values: dict[str, Any] = {"threshold": as_array(module.threshold)}
+    values: dict[str, Any] = {"threshold": as_array(module.threshold.float().clamp(max=_NEVER))}
     feedback = None
     spike_size = as_array(1.0 if inhibition else module.graded_spikes_factor)
     if kind is snn.LeakyParallel:

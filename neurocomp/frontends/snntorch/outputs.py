@@ -97,14 +97,30 @@ def _reading(key: str, pieces: list[Returned], clock: Clock) -> Reading:
 
 
 def _without_reduction(numbers: np.ndarray, clock: Clock) -> tuple[str, np.ndarray]:
-    """Of a sum, mean or maximum over all steps, its name and the last step's operands."""
+    """Of a sum, mean or maximum over all steps, its name and the last step's operands. The probe
+    then shows that it is one."""
     (origin, _, positions), *others = clock.history.split(numbers)
-    if others or not isinstance(origin, Combined) or not origin.reduction:
+    if others or not isinstance(origin, Combined):
         return "", numbers
-    operands = operands_at(origin, positions)
-    steps = clock.moments(operands[:, 0]) // clock.layout.samples
-    is_over_time = np.array_equal(steps, np.arange(clock.layout.steps))
-    return (origin.reduction, operands[-1]) if is_over_time else ("", numbers)
+    operands, last = operands_at(origin, positions), clock.layout.steps - 1
+    if len(operands) == 1 and np.allclose(np.asarray(origin.factors) * (last + 1), 1):
+        name, terms = _without_reduction(operands[0], clock)
+        return ("mean", terms) if name == "sum" else ("", numbers)
+    if origin.reduction:
+        steps = clock.moments(operands[:, 0]) // clock.layout.samples
+        is_over_time = np.array_equal(steps, np.arange(last + 1))
+        return (origin.reduction, operands[-1]) if is_over_time else ("", numbers)
+    # `total = total + value`: the first operand was made by the same line, a step before.
+    before = clock.history.origin(operands[0, 0])
+    is_running = isinstance(before, Combined) and before.place == origin.place
+    if len(operands) == 2 and is_running and _newest_step(before, clock) < last:
+        return "sum", operands[1]
+    return "", numbers
+
+
+def _newest_step(origin: Any, clock: Clock) -> int:
+    """Of a sum's last operand."""
+    return int(clock.moments(operands_at(origin, np.zeros(1, int))[-1])[0] // clock.layout.samples)
 
 
 def _source(key: str, numbers: np.ndarray, clock: Clock) -> tuple[str, Place]:

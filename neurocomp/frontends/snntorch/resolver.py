@@ -70,8 +70,10 @@ class Clock:
                 inputs = self.moments(operand_rows(origin, rows))
                 found[places] = inputs.reshape(len(rows), -1).max(axis=1)[row_of]
             elif isinstance(origin, Combined):
-                operands = operands_at(origin, positions)
-                found[places] = self.moments(operands.ravel()).reshape(operands.shape).max(axis=0)
+                for operand in operands_at(origin, positions)[::-1]:
+                    found[places] = np.maximum(found[places], self.moments(operand))
+                    if found[places].min() >= (self.layout.steps - 1) * self.layout.samples:
+                        break  # nothing is later, and a running sum would lead through every step
         return found
 
 

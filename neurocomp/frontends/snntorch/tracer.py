@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 import snntorch
 import torch
+from snntorch import spikegen
 from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
@@ -94,6 +95,8 @@ class Tracer(TorchFunctionMode):
         place = Place(name, type(self.modules[name]).__name__)
         frame: FrameType | None = sys._getframe()
         while frame and frame.f_code is not Tracer.call.__code__:
+            if frame.f_code.co_filename == spikegen.__file__:
+                place = place._replace(is_encoding=True)
             if not frame.f_code.co_filename.startswith(_LIBRARIES):
                 return place._replace(file=frame.f_code.co_filename, line=frame.f_lineno)
             frame = frame.f_back

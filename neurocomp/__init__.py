@@ -7,10 +7,12 @@ from neurocomp.errors import NeurocompError, NeurocompWarning
 
 if TYPE_CHECKING:
     from neurocomp import data, rules
+    from neurocomp.adaptation import adapt, from_snntorch
     from neurocomp.compiler import compile
     from neurocomp.frontends.nir.reader import read_nir
-    from neurocomp.frontends.snntorch import attach, from_snntorch
+    from neurocomp.frontends.snntorch import attach
     from neurocomp.network import Network
+    from neurocomp.placement import Cost, estimate
     from neurocomp.program import Program, load
     from neurocomp.runtime import Result, run
     from neurocomp.validation import Report, Tolerances, validate
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cost",
     "Network",
     "NeurocompError",
     "NeurocompWarning",
@@ -25,9 +28,11 @@ __all__ = [
     "Report",
     "Result",
     "Tolerances",
+    "adapt",
     "attach",
     "compile",
     "data",
+    "estimate",
     "from_snntorch",
     "load",
     "read_nir",
@@ -38,14 +43,17 @@ __all__ = [
 
 # Loaded on first use: torch, Numba and h5py take seconds to import between them.
 _HOMES = {
+    "Cost": "placement",
     "Network": "network",
     "Program": "program",
     "Report": "validation",
     "Result": "runtime",
     "Tolerances": "validation",
+    "adapt": "adaptation",
     "attach": "frontends.snntorch",
     "compile": "compiler",
-    "from_snntorch": "frontends.snntorch",
+    "estimate": "placement",
+    "from_snntorch": "adaptation",
     "load": "program",
     "read_nir": "frontends.nir.reader",
     "run": "runtime",

@@ -84,6 +84,15 @@ class Output:
     shape: Shape | None = None  # if not the population's own
 
 
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """What `nc.adapt` trained with. The compiler keeps them for the same profile."""
+
+    profile: str  # its fingerprint
+    units: dict[str, Array]  # by population, as in a program's layers
+    formats: dict[str, tuple[float, int, int]]  # of real-valued senders: step, lowest and highest
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
     inputs: tuple[Input, ...]
@@ -91,6 +100,7 @@ class Network:
     connections: tuple[Connection, ...]
     outputs: tuple[Output, ...]
     shapes: dict[str, Shape] | None = None  # of the populations that are not flat
+    scales: Scales | None = None
 
     def __post_init__(self) -> None:
         names = [*(i.name for i in self.inputs), *(p.name for p in self.populations)]
@@ -106,6 +116,10 @@ class Network:
             _require_shape(name, self.shape(name), self.sizes[name])
         for p in self.populations:
             require(p.neuron.input.range.real, f"{p.name}: a network's neurons compute in float")
+            if self.scales:
+                unit = self.scales.units.get(p.name, np.zeros(0))
+                require_array(f"{p.name}: its scale", unit, (p.size,), np.float64)
+                require(unit.min() > 0, f"{p.name}: its scale must be positive")
         order = {name: position for position, name in enumerate(names)}
         for connection in self.connections:
             self._check(connection, order)
@@ -159,7 +173,14 @@ class Network:
         return self.shape(output.population) if output.shape is None else output.shape
 
     def into(self, population: str) -> list[Connection]:
-        return [c for c in self.connections if c.target == population]
+        return self._into[population]
+
+    @cached_property
+    def _into(self) -> dict[str, list[Connection]]:
+        into: dict[str, list[Connection]] = {p.name: [] for p in self.populations}
+        for connection in self.connections:
+            into[connection.target].append(connection)
+        return into
 
     def bias(self, population: str) -> np.ndarray:
         """The constant input of a population: the sum of its connections' biases."""

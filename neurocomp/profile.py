@@ -1,10 +1,11 @@
 """Hardware profiles: what a chip can hold and compute, as data."""
 
+import hashlib
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from neurocomp.errors import FileError, NeurocompError, require, unknown
 from neurocomp.storage import PathLike, describe, reading, require_version
@@ -26,6 +27,10 @@ _BUILT_IN = {
 }
 
 
+_Count = Annotated[int, Field(ge=1, lt=2**31)]
+_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -38,6 +43,7 @@ class NeuronLimits(_Section):
     state_bits: Annotated[int, Field(ge=12, le=30)]
     decay_bits: Annotated[int, Field(ge=1, le=24)]
     input_shift: Annotated[int, Field(ge=0, le=8)]
+    decay_groups: Annotated[int, Field(ge=1, le=64)] = 1
 
 
 class SynapseLimits(_Section):
@@ -46,6 +52,8 @@ class SynapseLimits(_Section):
     max_exponent: Annotated[int, Field(ge=0, le=16)]
     accumulator_bits: Annotated[int, Field(ge=10, le=24)]
     max_delay: Annotated[int, Field(ge=0, le=63)]
+    weight_digits: Annotated[int, Field(ge=1, le=2)] = 1
+    shared_kernels: bool = False
 
 
 class SpikeLimits(_Section):
@@ -56,6 +64,43 @@ class LearningLimits(_Section):
     max_terms: Annotated[int, Field(ge=0)]
 
 
+class CoreLimits(_Section):
+    neurons: _Count
+    synapse_bytes: _Count
+    total_bytes: _Count
+    input_axons: _Count
+    output_axons: _Count
+    axon_bytes: Annotated[int, Field(ge=0, le=64)]
+    accumulators: _Count
+    neuron_settings: _Count
+
+
+class System(_Section):
+    cores_per_chip: _Count
+    cores_per_tile: _Count
+    tiles_per_row: _Count
+    chips: _Count
+
+
+class Price(_Section):
+    pJ: _Amount
+    ns: _Amount
+
+
+class Costs(_Section):
+    sources: str
+    dense_synapse: Price
+    sparse_synapse: Price
+    shared_synapse: Price
+    neuron: Price
+    spike: Price
+    message: Price
+    hop: Price
+    plasticity: Price
+    shortest_step_ns: _Amount
+    static_mW_per_chip: _Amount
+
+
 class Profile(_Section):
     name: str
     description: str = ""
@@ -63,6 +108,21 @@ class Profile(_Section):
     synapse: SynapseLimits
     spike: SpikeLimits
     learning: LearningLimits
+    core: CoreLimits | None = None  # without it, nothing is placed
+    system: System | None = None
+    cost: Costs | None = None
+
+    @model_validator(mode="after")
+    def _has_whole_sections(self) -> "Profile":
+        if (self.core is None) != (self.system is None) or (self.cost and not self.core):
+            raise ValueError("[core] and [system] go together, and [cost] needs both")
+        return self
+
+    @property
+    def fingerprint(self) -> str:
+        """Of what decides a program's integers."""
+        arithmetic = self.model_dump_json(include={"neuron", "synapse", "spike"})
+        return hashlib.sha256(arithmetic.encode()).hexdigest()[:16]
 
 
 def built_in_profiles() -> list[Profile]:
@@ -96,17 +156,27 @@ def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
             return own
         merged = _read(_locate(own.pop("extends"), path.parent), (*children, path.resolve()))
     merged.pop("description", None)
-    for key, value in own.items():
-        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merged[key] | value if both_tables else value
-    return merged
+    return _merged(merged, own)
+
+
+def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    tables = (key for key in own if isinstance(own[key], dict) and isinstance(base.get(key), dict))
+    return base | own | {key: _merged(base[key], own[key]) for key in tables}
+
+
+def _keys(section: Any, prefix: str) -> list[str]:
+    keys = []
+    for name, field in getattr(section, "model_fields", {}).items():
+        inner = next(iter(get_args(field.annotation)), field.annotation)
+        keys += [prefix + name, *_keys(inner, f"{prefix}{name}.")]
+    return keys
 
 
 def _misspelt_key(error: ValidationError) -> NeurocompError | None:
-    keys = ["extends", "version", *Profile.model_fields]
-    for name, field in Profile.model_fields.items():
-        keys += [f"{name}.{key}" for key in getattr(field.annotation, "model_fields", ())]
     for problem in error.errors():
         if problem["type"] == "extra_forbidden":
-            return unknown("key", ".".join(map(str, problem["loc"])), keys)
+            *sections, _ = key = tuple(map(str, problem["loc"]))
+            keys = ["extends", "version", *_keys(Profile, "")]
+            nearby = [k for k in keys if k.split(".")[:-1] == sections or k.endswith(f".{key[-1]}")]
+            return unknown("key", ".".join(key), nearby)
     return None

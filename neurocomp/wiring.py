@@ -253,10 +253,17 @@ class Wiring:
     def peaks(self, weights: np.ndarray) -> np.ndarray:
         """For each target, the largest magnitude in its filter."""
         if self.starts is not None:
-            largest = np.maximum.reduceat(np.append(np.abs(weights), 0), self.starts[:-1])
-            return np.where(np.diff(self.starts), largest, 0)
+            return self._by_target(np.maximum, np.abs(weights))
         largest = np.abs(weights).reshape(len(weights), -1).max(axis=1)
         return _with_zero(largest)[self.filters(weights)]
+
+    def _by_target(self, reduce: np.ufunc, values: np.ndarray, dtype: Any = None) -> np.ndarray:
+        """Of sparse weights. A target without any gets zero."""
+        assert self.starts is not None
+        is_fed = np.diff(self.starts) > 0
+        result = np.zeros(len(is_fed), dtype or values.dtype)
+        result[is_fed] = reduce.reduceat(values, self.starts[:-1][is_fed], dtype=dtype)
+        return result
 
     def extreme_sums(
         self, weights: np.ndarray, sources: int, low: float, high: float
@@ -266,6 +273,8 @@ class Wiring:
         def sums(values: np.ndarray) -> np.ndarray:
             if self.is_plain:  # without a copy of the weights in float64
                 return values.sum(axis=1, dtype=np.float64)
+            if self.starts is not None:
+                return self._by_target(np.add, values, np.float64)
             return self.apply(values, np.ones((1, sources)))[0]
 
         positive = sums(np.maximum(weights, 0))

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 import neurocomp as nc
+from neurocomp.profile import Profile, load_profile
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -112,3 +113,9 @@ def random_model(seed, plastic=False, largest=40):
 
 def random_spikes(seed, steps, samples, size, rate=0.2):
     return (np.random.default_rng(seed).random((steps, samples, size)) < rate).astype(np.float32)
+
+
+def changed(name="loihi2", **sections):
+    """A built-in profile with other values for some keys."""
+    values = load_profile(name).model_dump()
+    return Profile(**values | {key: values[key] | sections[key] for key in sections})

@@ -85,12 +85,16 @@ EXAMPLES = {
     ],
     "`Leaky`, no reset": [lambda: zoo("plain_leaky-none-True")],
     "`Synaptic` or": [lambda: zoo("synaptic-zero-False", "rleaky-zero-False")],
-    "`Synaptic`, ": [
+    "`RLeaky` or": [
         lambda: zoo(
-            "synaptic-zero-True", "rleaky-subtract-False", "rsynaptic-subtract", "lapicque-zero"
+            "rleaky-subtract-True", "rleaky-none-True", "lapicque-subtract", "lapicque-none"
         )
     ],
-    "`Alpha`": [lambda: zoo("alpha-zero", "leaky_parallel-one", "delta_leaky", "state_leaky")],
+    "`Synaptic`, ": [
+        lambda: zoo("synaptic-zero-True", "rleaky-zero-True", "rsynaptic-subtract", "lapicque-zero")
+    ],
+    "`StateLeaky`": [lambda: zoo("state_leaky")],
+    "`Alpha`": [lambda: zoo("alpha-zero", "leaky_parallel-one", "delta_leaky")],
     "`beta` at": [lambda: flat(zero(beta=1.2))],
     "Threshold per": [
         lambda: flat(zero(threshold=1 + torch.rand(4))),

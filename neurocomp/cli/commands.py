@@ -66,7 +66,7 @@ def compile_command(
     as_json: Json = False,
 ) -> None:
     """Compile a network for a hardware profile."""
-    from neurocomp.report.summary import notes, summarise
+    from neurocomp.report.summary import headline, notes, summarise
 
     file, _, name = str(network).rpartition(":")
     script = Path(file) if file.endswith(".py") else None
@@ -77,7 +77,7 @@ def compile_command(
     check_destination(output, script or network, calibration, weights, Path(profile))
     require(calibration or data == DataOptions(), "the options for data go with --calibration")
     if script:
-        from neurocomp.frontends.snntorch.script import import_script
+        from neurocomp.cli.script import import_script
 
         require_no_nir_options(script, nir_options)
         shapes = [parse_shape("--example-shape", example_shape)] if example_shape else []
@@ -97,8 +97,7 @@ def compile_command(
     if as_json:
         return print_json(summary | {"file": str(output)})
     print_notes(notes(summary))
-    processes = "stock Lava processes" if program.stock else "needs microcode"
-    print(f"Wrote {output} for {program.profile.name}: {processes}, latency {program.latency}")
+    print(f"Wrote {output} {headline(summary)}")
 
 
 @app.command()
@@ -199,18 +198,33 @@ def validate(
 def inspect(
     model: ModelFile,
     nir_options: NirOptions,
+    data: DataOptions,
+    input_file: Annotated[
+        Path | None, typer.Option("--input", help="Estimate energy and time on this input.")
+    ] = None,
+    learn: Annotated[bool, typer.Option("--learn", help="Estimate them while learning.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show the layers, rules and integer formats in a file."""
-    from neurocomp.report.summary import notes, summarise, tables
+    """Show a file's layers, rules, integer formats and cores, and what a run would cost."""
+    from neurocomp.report.summary import cost_table, headline, notes, summarise, tables
 
-    summary = summarise(open_model(model, nir_options))
+    require(input_file or not (learn or data != DataOptions()), "those options go with --input")
+    opened, cost = open_model(model, nir_options), None
+    if input_file:
+        program = opened if isinstance(opened, nc.Program) else open_program(model)
+        x, total = read_input(input_file, program, data)
+        with progress_bar("Running", total) as progress:
+            cost = nc.estimate(program, x, learn, progress)
+    summary = summarise(opened)
     if as_json:
-        return print_json(summary)
+        return print_json(summary | ({"cost": cost.to_dict()} if cost else {}))
     if summary["kind"] == "program":
-        print(f"Program for {summary['profile']}, latency {summary['latency']}\n")
+        print(f"Program {headline(summary)}\n")
     for title, rows in tables(summary).items():
         print_table(title, rows)
+    if cost:
+        print_table("estimated cost of a sample", cost_table(cost))
+        print(cost, end="\n\n")
     print_notes(notes(summary))
 
 

@@ -4,13 +4,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from neurocomp.network import Connection, Network, Population
+from neurocomp.network import Connection, Network, Population, Scales
+from neurocomp.profile import Profile
 from neurocomp.program import InputFormat
 
 ROUNDING_MARGIN = 1.05  # rounded weights can sum to more than the real ones
 
 # By sender and signal. Whatever is not listed sends binary spikes.
 Formats = Mapping[tuple[str, str], InputFormat]
+
+
+def kept_scales(network: Network, chip: Profile) -> Scales | None:
+    """Those that `nc.adapt` trained the network with, if for this chip."""
+    is_for_chip = network.scales and network.scales.profile == chip.fingerprint
+    return network.scales if is_for_chip else None
 
 
 def source_format(connection: Connection, formats: Formats) -> InputFormat:

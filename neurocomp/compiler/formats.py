@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from neurocomp import fixed
-from neurocomp.compiler.bounds import Formats, worst_input, worst_state
+from neurocomp.compiler.bounds import Formats, kept_scales, worst_input, worst_state
 from neurocomp.compiler.calibration import HEADROOM, Peaks
 from neurocomp.data.streams import Values, pieces
 from neurocomp.errors import NeurocompError, require
@@ -20,6 +20,8 @@ InputRange = tuple[float, float]
 # Without calibration: how many steps of its largest input a membrane may add up.
 _INTEGRATED_STEPS = 32
 _FEWEST_LEVELS = 256
+_MOST_PLANES = 8
+_SPARE_AXONS = 32  # for biases and resets
 
 
 def declared_ranges(
@@ -52,6 +54,12 @@ def declared_ranges(
 def choose_formats(
     network: Network, chip: Profile, ranges: Mapping[str, InputRange], peaks: Peaks
 ) -> Formats:
+    if (scales := kept_scales(network, chip)) is not None:
+        inputs = {source.name for source in network.inputs}
+        return {
+            (name, "spikes" if name in inputs else "membrane"): InputFormat(True, *form)
+            for name, form in scales.formats.items()
+        }
     formats = {
         (name, "spikes"): _graded(network, chip, (name, "spikes"), *span)
         for name, span in ranges.items()
@@ -73,11 +81,36 @@ def choose_formats(
     return formats
 
 
+def needs_planes(form: InputFormat, chip: Profile) -> bool:
+    """Where spikes are binary, each bit of a value travels as a spike of its own."""
+    return form.graded and chip.spike.payload_bits < 2
+
+
+def bit_planes(network: Network, chip: Profile, name: str) -> int:
+    """As many as leave a core's input axons room for one neuron."""
+    planes = min(_MOST_PLANES, chip.synapse.max_exponent - chip.synapse.min_exponent + 1)
+    for population in network.populations if chip.core else ():
+        own, others = 0, _SPARE_AXONS
+        for c in network.into(population.name):
+            fan_in = (
+                c.weights[0].size if c.wiring.starts is None else np.diff(c.wiring.starts).max()
+            )
+            own, others = (own + fan_in, others) if c.source == name else (own, others + fan_in)
+        if own and chip.core:
+            planes = min(planes, (chip.core.input_axons - others) // own)
+    return int(planes)
+
+
 def _graded(
     network: Network, chip: Profile, sender: tuple[str, str], low: float, high: float
 ) -> InputFormat:
     """As fine a step as leaves the weights all their bits, at the profile's lowest exponent."""
     largest, limits = max(-low, high), chip.synapse
+    if chip.spike.payload_bits < 2:
+        levels = 2 ** (bit_planes(network, chip, sender[0]) - (low < 0)) - 1
+        # Whole numbers stay exact where there is room for them.
+        step = 1 / (levels // largest) if largest <= levels else largest / levels
+        return InputFormat(True, step, math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9))
     room = fixed.signed(limits.accumulator_bits).high * 2.0**-limits.min_exponent
     step = largest / min(MAX_PAYLOAD, 2 ** (chip.spike.payload_bits - 1) - 1)
     for c in network.connections:
@@ -89,7 +122,8 @@ def _graded(
     return InputFormat(True, step, math.floor(low / step), math.ceil(high / step))
 
 
-def format_approximations(formats: Formats) -> Iterator[Approximation]:
+def format_approximations(formats: Formats, chip: Profile) -> Iterator[Approximation]:
     for (name, signal), form in formats.items():
         what = "membrane sent " if signal == "membrane" else ""
-        yield Approximation(name, f"{what}rounded to multiples of {form.step:g}")
+        how = f", and sent as {form.planes} binary spikes each" * needs_planes(form, chip)
+        yield Approximation(name, f"{what}rounded to multiples of {form.step:g}{how}")

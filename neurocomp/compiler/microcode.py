@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 
 from neurocomp import fixed
 from neurocomp.errors import UnsupportedError
@@ -34,6 +35,7 @@ def clock_settings(lag: int, period: int) -> dict[str, int]:
     return {_START.name: lag - 1, _RESTART.name: lag + 1 - period}
 
 
+@lru_cache
 def to_integers(neuron: Neuron, chip: Profile, clocked: bool) -> Neuron:
     """Factors become fixed-point products, and states saturate."""
     bits, word = chip.neuron.decay_bits, fixed.signed(chip.neuron.state_bits)

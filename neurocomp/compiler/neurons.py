@@ -1,21 +1,17 @@
 """Neurons: Lava's stock LIF where it has the model's meaning, a generated one otherwise."""
 
-import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from neurocomp.compiler import microcode
-from neurocomp.compiler.scales import Scale, shared_among_filters
+from neurocomp.compiler.scales import shared_among_filters
 from neurocomp.compiler.timing import Timing
-from neurocomp.errors import UnsupportedError
 from neurocomp.expr import OPERATIONS, walk
 from neurocomp.network import Network, Population
-from neurocomp.neurons import Neuron, lif, stock, stock_lif
+from neurocomp.neurons import Neuron, euler, lif, relay, stock, stock_lif
 from neurocomp.profile import Profile
-from neurocomp.program import Approximation, InputFormat, Layer
-from neurocomp.storage import frozen
+from neurocomp.program import InputFormat
 
 # Those that fire when Lava's LIF does. With a delayed reset, one that holds loses a step's input.
 _LIKE_STOCK = {
@@ -23,6 +19,16 @@ _LIKE_STOCK = {
     for synaptic in (False, True)
     for delay, holds in ((False, False), (True, False), (False, True))
 }
+
+
+# Those that it can be made to follow, where a chip has nothing else.
+_WITH_MEMBRANE_IN_CURRENT = {
+    *(lif(reset, delay) for reset in ("subtract", "none") for delay in (True, False)),
+    euler("subtract"),
+    euler(None),
+    relay(),
+}
+_REWRITTEN = {*_WITH_MEMBRANE_IN_CURRENT, euler(None, synaptic=True)}
 
 
 def _needs_clock(population: Population, timing: Timing) -> bool:
@@ -36,15 +42,22 @@ def _sends_membrane(network: Network, population: Population) -> bool:
     return any((c.source, c.signal) == (population.name, "membrane") for c in network.connections)
 
 
+def has_groups(network: Network, name: str, chip: Profile) -> bool:
+    """Whether a population's decays may make several stock processes of it."""
+    if chip.neuron.programmable or any(source.name == name for source in network.inputs):
+        return False
+    values = network.population(name).parameters
+    return any(np.ptp(values[key]) for key in ("alpha", "beta") if key in values)
+
+
 def _unlike_stock(neuron: Neuron) -> str:
     options = dict(neuron.options)
-    if not neuron.is_spiking:
-        return "holds a value and never fires, which Lava's LIF cannot promise"
     if options.get("inhibition"):
         return "has inhibition"
     if options.get("reset") in ("subtract", "none"):
         how = "resets by subtraction" if options["reset"] == "subtract" else "never resets"
-        return how + (' (reset_mechanism="zero" would be stock)' if neuron.name == "lif" else "")
+        if options.get("synaptic") and not options.get("rests"):
+            return f"has a synaptic current and {how} (an immediate zero reset would be stock)"
     if options.get("holds") and not options.get("any_beta"):
         return "ignores its input for a step after a spike (reset_delay=False would be stock)"
     return f"has equations ({neuron.name}) that Lava's LIF does not"
@@ -54,11 +67,15 @@ def _stock_obstacles(
     network: Network, population: Population, chip: Profile, timing: Timing
 ) -> Iterator[str]:
     limits, parameters = chip.neuron, population.parameters
-    if population.neuron not in _LIKE_STOCK:
+    # Rewrites are not quite exact, so a chip that can be programmed does without them.
+    rewrites = not limits.programmable
+    if population.neuron not in _LIKE_STOCK | (_REWRITTEN if rewrites else set()):
         yield _unlike_stock(population.neuron)
+    learns = any(c.rule for c in network.connections if population.name in (c.source, c.target))
     for key in ("alpha", "beta"):
-        if key in parameters and np.ptp(np.rint(parameters[key] * 2.0**stock.DECAY_BITS)):
-            yield f"has its {key} per neuron (one shared {key} would be stock)"
+        differs = key in parameters and np.ptp(np.rint(parameters[key] * 2.0**stock.DECAY_BITS))
+        if differs and (learns or not rewrites):
+            yield f"has its {key} per neuron beside a rule (one shared {key} would be stock)"
     threshold = parameters.get("threshold", np.ones(population.size))
     if np.ptp(threshold) and any(c.rule for c in network.into(population.name)):
         yield "has a threshold per neuron behind a rule (one shared threshold would be stock)"
@@ -119,73 +136,6 @@ def choose_neuron(
     if any(_stock_obstacles(network, population, chip, timing)):
         return microcode.to_integers(population.neuron, chip, _needs_clock(population, timing))
     options = dict(population.neuron.options)
-    return stock_lif(bool(options["reset_delay"]), "synaptic" in options)
-
-
-def lower_population(
-    population: Population,
-    neuron: Neuron,
-    scale: Scale,
-    fine_bias: np.ndarray,
-    payload: InputFormat | None,
-    timing: Timing,
-    chip: Profile,
-) -> Iterator[Layer | Approximation]:
-    """`fine_bias` is what the bias synapses could not resolve, in units of the input."""
-    name, one = population.name, 2**chip.neuron.decay_bits
-    resolution, is_stock = 2**chip.neuron.input_shift, stock.is_stock(neuron)
-    values: dict[str, Any] = microcode.clock_settings(timing.lags[name], timing.period)
-    values[microcode.FINE_BIAS] = fine_bias.reshape(-1, population.size).mean(axis=0) * resolution
-    notes = []
-    for parameter in population.neuron.parameters:
-        key = parameter.symbol.name
-        wanted = scale.parameters[key]
-        if parameter.unit == "voltage":
-            step = scale.unit / (1 if is_stock else resolution)
-            what, size = key, np.where(wanted, np.abs(wanted), np.inf)
-        elif parameter.unit == "fraction":
-            step, what, size = 1 / one, f"leak (1 - {key})", np.maximum(abs(1 - wanted), 1 / one)
-        else:
-            step, what, size = 1 / one, key, np.maximum(wanted, 1 / one)
-        values[key] = np.rint(wanted / step)
-        if is_stock and key != "threshold":  # dv and du end at 4095, and du = 0 still leaks
-            values[key] = np.clip(values[key], key == "beta", one - (key == "alpha"))
-        error = np.abs(values[key] * step - wanted) / size
-        notes.append(Approximation(name, f"{what} rounded", error.max()))
-    if (
-        "threshold" in values
-        and not values["threshold"].any()
-        and scale.parameters["threshold"].all()
-    ):
-        raise UnsupportedError(
-            f"{name}: its threshold rounds to zero beside the largest input that it can get. "
-            "Compile with calibration data, or raise the threshold."
-        )
-    if "threshold" in values:  # at zero, the bias could make it fire before its first step
-        values["threshold"] += (values["threshold"] == 0) & (scale.parameters["threshold"] > 0)
-
-    if is_stock:
-        keep = values.get("alpha", 0)
-        values |= {"du": one - 1 - keep, "dv": one - values["beta"], "vth": values["threshold"][0]}
-        values[microcode.FINE_BIAS] /= 1 - keep / one  # Lava adds it to v, past the current
-    if payload:
-        gain, limit = scale.unit / resolution / payload.step, microcode.PAYLOAD_GAIN.range.high
-        shift = min(max(math.floor(math.log2(limit / gain.max())), 1), 60)
-        neuron = microcode.with_payload(neuron, payload, shift)
-        values[microcode.PAYLOAD_GAIN.name] = gain * 2.0**shift
-
-    if np.min(values.get("threshold", 0)) > 2 ** (chip.neuron.state_bits - 1) // (
-        resolution if is_stock else 1
-    ):
-        notes.append(
-            Approximation(name, "its threshold lies past the largest voltage that it holds")
-        )
-    parameters = {}
-    for symbol in neuron.parameter_symbols:
-        integers = np.clip(np.rint(values[symbol.name]), *symbol.range.bounds)
-        parameters[symbol.name] = frozen(np.broadcast_to(integers, population.size), np.int32)
-    placed: dict[str, Any] = {"unit": frozen(scale.unit), "lag": timing.lags[name]}
-    yield Layer(
-        name, population.size, neuron, parameters, population.dendrites, **placed, payload=payload
-    )
-    yield from notes
+    is_in_current = population.neuron in _WITH_MEMBRANE_IN_CURRENT
+    reset = str(options.get("reset", "none")) if is_in_current else "zero"
+    return stock_lif(bool(options.get("reset_delay")), "synaptic" in options, reset)

@@ -1,22 +1,31 @@
 """The passes of the compiler, in order."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from neurocomp.compiler.bounds import Formats, source_format
+from neurocomp.compiler.bounds import Formats, kept_scales, source_format
 from neurocomp.compiler.calibration import Peaks, measure_peaks
-from neurocomp.compiler.formats import choose_formats, declared_ranges, format_approximations
-from neurocomp.compiler.neurons import choose_neuron, lower_population
+from neurocomp.compiler.formats import (
+    InputRange,
+    choose_formats,
+    declared_ranges,
+    format_approximations,
+)
+from neurocomp.compiler.neurons import choose_neuron, has_groups
+from neurocomp.compiler.parameters import lower_population
 from neurocomp.compiler.rules import bound_rules, lower_rule
 from neurocomp.compiler.scales import choose_scale, scale_approximations
-from neurocomp.compiler.synapses import lower_bias, lower_connection
+from neurocomp.compiler.synapses import lower_bias, lower_connection, outlier_limit
 from neurocomp.compiler.timing import Timing, align
 from neurocomp.compiler.violations import find_violations
 from neurocomp.data.arrays import as_inputs
+from neurocomp.data.streams import Values
 from neurocomp.errors import UnsupportedError, require
-from neurocomp.network import Network, Population
+from neurocomp.network import Connection, Network, Population
+from neurocomp.placement import place
 from neurocomp.profile import Profile, load_profile
 from neurocomp.program import Approximation, InputFormat, Layer, Program, Synapses
 from neurocomp.rules.engine import connection_seed
@@ -42,17 +51,33 @@ def compile(
     chip = profile if isinstance(profile, Profile) else load_profile(profile)
     samples = None if calibration is None else as_inputs(calibration, network.inputs)
     ranges = declared_ranges(network, samples, input_range)
+    program = lower(network, chip, ranges, samples)
+    return place(program) if chip.core else program
+
+
+def lower(
+    network: Network,
+    chip: Profile,
+    ranges: Mapping[str, InputRange],
+    samples: Mapping[str, Values] | None = None,
+    separates_outliers: bool = True,
+) -> Program:
+    """Everything but the placement."""
     timing = align(network)
     _refuse(chip, list(find_violations(network, chip, ranges, timing)))
 
     peaks = Peaks() if samples is None else measure_peaks(network, samples)
     bounded, notes = bound_rules(network, peaks)
     formats = choose_formats(bounded, chip, ranges, peaks)
-    parts: list[Layer | Synapses | Approximation] = [*format_approximations(formats), *notes]
+    parts: list[Layer | Synapses | Approximation] = [*format_approximations(formats, chip), *notes]
+    separates_outliers &= not kept_scales(network, chip)
+    outliers = {
+        c: outlier_limit(c, chip) if separates_outliers else math.inf for c in bounded.connections
+    }
     problems = []
     for population in network.populations:
         try:
-            parts += _lower(bounded, population, chip, formats, timing, peaks)
+            parts += _lower(bounded, population, chip, formats, timing, peaks, outliers)
         except UnsupportedError as error:
             problems.append(str(error))
     _refuse(chip, problems)
@@ -74,11 +99,12 @@ def _lower(
     formats: Formats,
     timing: Timing,
     peaks: Peaks,
+    outliers: Mapping[Connection, float],
 ) -> Iterator[Layer | Synapses | Approximation]:
     """One population and everything that feeds it."""
     name, plastic = population.name, [c.name for c in network.connections if c.rule]
     neuron = choose_neuron(network, population, chip, timing)
-    scale = choose_scale(network, population, neuron, chip, formats, peaks)
+    scale = choose_scale(network, population, neuron, chip, formats, peaks, outliers)
     unit = np.tile(scale.unit, population.dendrites)
     parts: list[Synapses | Approximation] = []
     for connection in network.into(name):
@@ -87,8 +113,13 @@ def _lower(
             seed = connection_seed(0, plastic.index(connection.name), len(plastic))
             rule, approximations = lower_rule(connection, chip, peaks, seed)
             parts += approximations
-        step, wait = source_format(connection, formats).step, timing.wait(connection)
-        parts += lower_connection(connection, unit / step, chip, wait, rule)
+        source, wait = source_format(connection, formats), timing.wait(connection)
+        # Lava sums each group of the source by itself, so those sums may not be rounded.
+        lowest = 0 if has_groups(network, connection.source, chip) else chip.synapse.min_exponent
+        limit = outliers[connection]
+        parts += lower_connection(
+            connection, unit / source.step, chip, wait, rule, limit, lowest, source
+        )
     yield from parts
     yield from scale_approximations(name, scale, [p for p in parts if isinstance(p, Synapses)])
     bias, fine_bias = lower_bias(name, network.bias(name), unit, chip, timing.bias_wait(name))

@@ -1,7 +1,7 @@
 """The scale of a population: the finest at which its inputs and voltages fit their words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from neurocomp import fixed
 from neurocomp.compiler import bounds
 from neurocomp.compiler.calibration import HEADROOM, Peaks
+from neurocomp.compiler.formats import needs_planes
 from neurocomp.compiler.grids import PlasticGrid
+from neurocomp.compiler.synapses import FEW_BITS, typical_weights
 from neurocomp.network import Connection, Network, Population
 from neurocomp.neurons import Neuron
 from neurocomp.neurons.stock import is_stock
@@ -18,6 +20,7 @@ from neurocomp.program import Approximation, InputFormat, Synapses
 
 # In thresholds. Without calibration, a voltage further below zero than this may saturate.
 _VOLTAGE_ROOM = 128.0
+_FINEST_THRESHOLD = 128  # in units of the input
 _COARSEST_STEP = 16  # of the input, in steps of the weights
 
 
@@ -50,7 +53,9 @@ def choose_scale(
     chip: Profile,
     formats: bounds.Formats,
     peaks: Peaks,
+    outliers: Mapping[Connection, float],
 ) -> Scale:
+    """`outliers` has the magnitude past which each connection's weights are kept apart."""
     name, limits, connections = population.name, chip.synapse, network.into(population.name)
     bias = bounds.per_neuron(population, np.abs(network.bias(name), dtype=np.float64))
     worst_now = bounds.worst_input(network, population, formats)
@@ -60,17 +65,27 @@ def choose_scale(
     if "threshold" in parameters and worst_state.any():
         # A threshold set out of reach, to read the membrane, need not be any further than that.
         parameters["threshold"] = np.minimum(parameters["threshold"], 2 * worst_state.max())
-    steps = {
-        c: bounds.per_neuron(population, _ideal_steps(c, chip))
-        * bounds.source_format(c, formats).step
-        for c in connections
-    }
+    if kept := bounds.kept_scales(network, chip):
+        return _scale(kept.units[name], parameters, worst_input, chip)
+
+    forms = {c: bounds.source_format(c, formats) for c in connections}
+    widest, steps = (
+        {
+            c: bounds.per_neuron(population, _ideal_steps(c, chip, limit[c])) * forms[c].step
+            for c in connections
+        }
+        for limit in (dict.fromkeys(connections, math.inf), outliers)
+    )
+    planes = {c: form.planes if needs_planes(form, chip) else 1 for c, form in forms.items()}
     largest_voltage = fixed.signed(chip.neuron.state_bits).high // 2**chip.neuron.input_shift
 
     # Nor must one that no leak keeps out of reach be allowed to round the weights away.
     reach = _COARSEST_STEP * largest_voltage * max(step.max() for step in steps.values())
     is_unreachable = bool(np.min(parameters.get("threshold", 0)) > reach > 0)
     threshold = bounds.largest_constant(population, parameters) * (not is_unreachable)
+    is_unreachable |= is_stock(neuron) and not population.neuron.is_spiking
+
+    subtracts = is_stock(neuron) and dict(neuron.options).get("reset") == "subtract"
 
     def finest_unit(input_room: np.ndarray, voltage_room: np.ndarray) -> np.ndarray:
         input_room = np.minimum(input_room, worst_input)
@@ -80,7 +95,8 @@ def choose_scale(
             voltage_room / largest_voltage,
             2 * worst_input / fixed.ACTIVATION.high,
             bias / 2.0 ** (limits.max_exponent + fixed.WEIGHT_BITS - 1),
-            *(step / 2.0**limits.max_exponent for step in steps.values()),
+            *(widest[c] / 2.0 ** (limits.max_exponent + 1 - planes[c]) for c in connections),
+            threshold / 2.0 ** (limits.max_exponent + fixed.WEIGHT_BITS - 1) * subtracts,
         ]
         return np.max(floors, axis=0)
 
@@ -90,6 +106,9 @@ def choose_scale(
         finest = finest_unit(*(HEADROOM * values for values in seen))
     else:
         finest = finest_unit(worst_now, np.maximum(_VOLTAGE_ROOM * threshold, 4 * worst_now))
+        # The worst case too, while rounding the input down stays small beside the threshold.
+        is_static = not any(c.rule for c in connections)
+        finest = np.maximum(finest, np.minimum(safe, threshold / _FINEST_THRESHOLD) * is_static)
     finest = np.where(finest > 0, finest, finest.max() or 1.0)
 
     # The leading connection gets its ideal step, and so fills its range of mantissas.
@@ -104,26 +123,56 @@ def choose_scale(
         shape = np.maximum(largest, finest * np.median(largest / finest) / 2)
         shape = shared_among_filters(network, population, shape if shape.all() else finest)
     step = (steps[lead] / shape).max()
+    if step and not lead.rule and limits.weight_bits <= FEW_BITS and limits.weight_digits == 1:
+        step *= _best_clipping(
+            lead, np.tile(step * shape / forms[lead].step, population.dendrites), chip
+        )
+    if limits.weight_digits > 1:  # the second digit should need no negative exponent either
+        steps = {c: values / 2**limits.weight_bits for c, values in steps.items()}
     # Room for what was not seen, or is not yet learned, is free until it takes a negative
     # exponent: that rounds every sum down, which can silence a layer.
     smallest_step = min(((s / shape).max() for s in steps.values() if s.any()), default=0)
-    level = max((finest / shape).max(), min((safe / shape).max(), smallest_step))
+    level = max((finest / shape).max(), min((safe / shape).max(), smallest_step, step))
     if step:
         exponent = math.floor(math.log2(step / level) + 1e-9)
         if lead.rule or exponent >= limits.min_exponent:
             level = step / 2.0**exponent
     if is_stock(neuron) and not (lead.rule or is_unreachable) and level <= 1:
-        level = 1 / math.floor(1 / level + 1e-9)  # makes the threshold a whole number
-    unit = level * shape
-    largest_input = fixed.signed(limits.accumulator_bits).high * bounds.ROUNDING_MARGIN
+        # The threshold becomes a whole number, and if it is subtracted, one that a weight can be.
+        vth = math.floor(1 / level + 1e-9)
+        dropped = max(vth.bit_length() - limits.weight_bits, 0) * subtracts
+        level = 1 / (vth >> dropped << dropped)
+    return _scale(level * shape, parameters, worst_input, chip)
+
+
+def _scale(
+    unit: np.ndarray, parameters: dict[str, np.ndarray], worst_input: np.ndarray, chip: Profile
+) -> Scale:
+    largest_input = fixed.signed(chip.synapse.accumulator_bits).high * bounds.ROUNDING_MARGIN
     return Scale(unit, parameters, bool((worst_input <= largest_input * unit).all()))
+
+
+def _best_clipping(connection: Connection, steps: np.ndarray, chip: Profile) -> float:
+    """The share of `steps`, which clip nothing, at which rounding and clipping lose least."""
+    weights, places = connection.weights, typical_weights(connection)
+    spacing, largest = fixed.weight_grid(fixed.sign_mode(weights), chip.synapse.weight_bits)
+    by_weight = np.broadcast_to(connection.wiring.per_weight(weights, steps), weights.shape)
+    values = np.abs(weights.ravel()[places] / by_weight.flat[places])
+    values = values[values <= largest * (1 + 1e-6)]  # without any outliers
+
+    def error(share: float) -> float:
+        kept = np.minimum(np.rint(values / (share * spacing)) * spacing, largest) * share
+        return float(np.square(kept - values).sum())
+
+    return float(min(np.geomspace(1, 0.125, 19), key=error))
 
 
 def scale_approximations(
     name: str, scale: Scale, synapses: list[Synapses]
 ) -> Iterator[Approximation]:
     # What negative exponents cost, on average, in a step that has input.
-    lost = scale.unit * sum((1 - 2.0**s.exponent) / 2 for s in synapses if s.exponent < 0)
+    lowest_bits = (s.exponent + (s.sign_mode == "mixed") for s in synapses)
+    lost = scale.unit * sum((1 - 2.0**bit) / 2 for bit in lowest_bits if bit < 0)
     threshold = np.abs(scale.parameters.get("threshold", 0))
     if np.all(threshold):
         error = (lost / threshold).max()
@@ -142,10 +191,10 @@ def _room_to_learn(network: Network, connection: Connection) -> np.ndarray | flo
     return limit - bounds.worst_sum(network, connection, InputFormat())
 
 
-def _ideal_steps(connection: Connection, chip: Profile) -> np.ndarray:
+def _ideal_steps(connection: Connection, chip: Profile, limit: float) -> np.ndarray:
     """For each target, the weight that a mantissa of 1 would best stand for."""
     weights = connection.weights
     if connection.rule:
         return np.full(len(weights), PlasticGrid.between(*connection.rule.bounds).step)
     _, largest = fixed.weight_grid(fixed.sign_mode(weights), chip.synapse.weight_bits)
-    return connection.wiring.peaks(weights).astype(np.float64) / largest
+    return np.minimum(connection.wiring.peaks(weights), limit, dtype=np.float64) / largest

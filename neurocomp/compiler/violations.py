@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from neurocomp import fixed
-from neurocomp.compiler.formats import InputRange
+from neurocomp.compiler.formats import InputRange, bit_planes
 from neurocomp.compiler.neurons import neuron_violations
 from neurocomp.compiler.timing import Timing
 from neurocomp.network import Connection, Network
@@ -13,11 +13,12 @@ from neurocomp.profile import Profile
 def find_violations(
     network: Network, chip: Profile, graded: Mapping[str, InputRange], timing: Timing
 ) -> Iterator[str]:
-    if chip.spike.payload_bits < 2:
-        for name in graded:
+    for name in graded if chip.spike.payload_bits < 2 else ():
+        if bit_planes(network, chip, name) < 2:
             yield (
-                f"{name}: has real values, and the profile has binary spikes only "
-                "(spike.payload_bits). Encode the input as spikes."
+                f"{name}: has real values. The profile has binary spikes only "
+                "(spike.payload_bits), and no room to send even two bits of each "
+                "(core.input_axons). Encode the input as spikes, with nc.data.rate for instance."
             )
     for population in network.populations:
         name = population.name

@@ -10,9 +10,6 @@ INPUT_SHIFT = 6
 ACCUMULATOR_BITS = 16
 NO_CURRENT_MEMORY = 4095  # the `du` at which `u` holds this step's input alone
 
-# Lava takes one value of these for a whole process.
-SHARED_PARAMETERS = ("du", "dv", "vth")
-
 _NAME = "stock_lif"
 _INT32 = Range(-(2**31), 2**31 - 1, real=False)
 
@@ -21,9 +18,19 @@ def is_stock(neuron: Neuron) -> bool:
     return neuron.name == _NAME
 
 
-def stock_lif(reset_delay: bool, synaptic: bool = False) -> Neuron:
+def stock_variants() -> list[Neuron]:
+    forms = [(False, "zero"), (True, "zero"), (False, "subtract"), (False, "none")]
+    return [stock_lif(delay, *form) for delay in (True, False) for form in forms]
+
+
+def stock_lif(reset_delay: bool, synaptic: bool = False, reset: str = "zero") -> Neuron:
     """`LIF`, with `du = 4095` unless `synaptic`. `reset_delay` only decides what counts as the
-    membrane."""
+    membrane.
+
+    Lava always zeroes `v`. For another `reset` the membrane is therefore kept in `u`, with
+    `dv = 4095`, and a connection from each neuron to itself does any subtracting.
+    """
+    has_current = synaptic or reset != "zero"
     word = fixed.signed(STATE_BITS)
     a, v = symbol("a", fixed.ACTIVATION), symbol("v", word)
     du = symbol("du", Range(0, 2**DECAY_BITS - 1, real=False))
@@ -33,26 +40,34 @@ def stock_lif(reset_delay: bool, synaptic: bool = False) -> Neuron:
 
     # Lava wraps once, and unlike two's complement it keeps +2**23.
     span, current = 2**STATE_BITS, a << INPUT_SHIFT
-    if synaptic:
+    if has_current:
         old = symbol("u", _INT32)
         current = _int32(fixed.decay(old, NO_CURRENT_MEMORY - du, DECAY_BITS) + current)
     u = _int32(current - (current > span // 2) * span + (current < 1 - span // 2) * span)
     charged = _int32(fixed.decay(v, 2**DECAY_BITS - dv, DECAY_BITS) + u + bias_mant)
     held = fixed.saturate(charged, word)
     spike = held > vth << INPUT_SHIFT
-    voltage = select(spike, 0, held)
+    voltage = after_step = select(spike, 0, held)
+    if reset != "zero":
+        voltage = held - spike * (vth << INPUT_SHIFT) if reset == "subtract" else held
     overflow = maximum(abs(a) > fixed.signed(ACCUMULATOR_BITS).high, abs(charged) > word.high)
 
     return Neuron(
         name=_NAME,
-        options=(("reset_delay", reset_delay), *[("synaptic", True)] * synaptic),
+        options=(
+            ("reset_delay", reset_delay),
+            *[("synaptic", True)] * synaptic,
+            *[("reset", reset)] * (reset != "zero"),
+        ),
         input=a,
-        states=(State(symbol("u", u.range), u), State(v, voltage)),
-        parameters=tuple(Parameter(p, "integer") for p in (*[du] * synaptic, dv, vth, bias_mant)),
+        states=(State(symbol("u", u.range), u), State(v, after_step)),
+        parameters=tuple(
+            Parameter(p, "integer") for p in (*[du] * has_current, dv, vth, bias_mant)
+        ),
         spike=spike,
         voltage=voltage,
         membrane=held if reset_delay else voltage,
-        overflow=maximum(overflow, abs(current) > word.high) if synaptic else overflow,
+        overflow=maximum(overflow, abs(current) > word.high) if has_current else overflow,
     )
 
 

@@ -1,17 +1,20 @@
 """The parts of a program."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from neurocomp import fixed
 from neurocomp.errors import NeurocompError
 from neurocomp.network import Population
-from neurocomp.neurons.stock import is_stock
+from neurocomp.neurons.stock import DECAY_BITS, is_stock
 from neurocomp.rules.engine import EngineRule
 from neurocomp.storage import Array
 
 MAX_PAYLOAD = 2**15 - 1
+WEIGHT_ERROR = "weights rounded (rms)"  # the description of that approximation
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,14 @@ class InputFormat:
             "with input_range= (--input-range), or with calibration data that covers it."
         )
 
+    @property
+    def planes(self) -> int:
+        """The bits of its integers, in two's complement if they can be negative."""
+        return max(self.high, -self.low - 1).bit_length() + (self.low < 0)
+
+    def plane(self, name: str, values: np.ndarray, bit: int) -> np.ndarray:
+        return (self.encode(name, values).astype(np.int16) >> bit & 1).astype(np.uint8)
+
     def __str__(self) -> str:
         if not self.graded:
             return "binary spikes (0 or 1)"
@@ -59,13 +70,22 @@ class Layer(Population):
     def stock(self) -> bool:
         return is_stock(self.neuron)
 
+    @cached_property
+    def groups(self) -> list[np.ndarray]:
+        """The neurons of each process. A stock one has one pair of decays."""
+        if not self.stock:
+            return [np.arange(self.size)]
+        pairs = self.parameters["dv"] << DECAY_BITS | self.parameters.get("du", 0)
+        return [np.flatnonzero(pairs == pair) for pair in np.unique(pairs)]
+
 
 @dataclass(frozen=True, eq=False)
 class Synapses:
     """Delivers `(mantissas @ spikes) * 2**exponent`, rounded down, `1 + delay` steps later.
 
     A connection's weights are the sum of the synapses that bear its name. Synapses without a
-    connection carry a bias: their source is one line that is on while a sample is shown.
+    connection and a source carry a bias, from one line that is on while a sample is shown. Those
+    with only a source lead from each neuron to itself, and reset it.
     """
 
     connection: str | None
@@ -75,10 +95,21 @@ class Synapses:
     exponent: int
     delay: int = 0
     rule: EngineRule | None = None
+    plane: int | None = None  # they get only this bit of a real-valued input, as spikes
 
     @property
     def sign_mode(self) -> fixed.SignMode:
         return self.rule.sign_mode if self.rule else fixed.sign_mode(self.mantissas)
+
+
+Storage = Literal["dense", "sparse", "shared"]
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    cores: dict[str, Array]  # by layer, each neuron's core
+    sites: Array  # each core's number in the system, counted tile by tile and chip by chip
+    storage: tuple[Storage, ...]  # for each of the program's synapses
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +12,7 @@ import numpy as np
 from neurocomp.network import Connection, Network
 from neurocomp.profile import Profile
 from neurocomp.program.file import read_document, write_document
-from neurocomp.program.parts import Approximation, InputFormat, Layer, Synapses
+from neurocomp.program.parts import Approximation, InputFormat, Layer, Placement, Synapses
 from neurocomp.program.verify import verify
 from neurocomp.storage import PathLike, frozen
 from neurocomp.wiring import DENSE, Wiring
@@ -26,6 +27,7 @@ class Program:
     synapses: tuple[Synapses, ...]
     approximations: tuple[Approximation, ...] = ()
     period: int = 1  # the chip's steps for each of the model's
+    placement: Placement | None = None  # None for a profile without cores
 
     def __post_init__(self) -> None:
         verify(self)
@@ -41,18 +43,31 @@ class Program:
         return all(layer.stock for layer in self.layers)
 
     def layer(self, name: str) -> Layer:
-        return next(layer for layer in self.layers if layer.name == name)
+        return self._layers[name]
+
+    @cached_property
+    def _layers(self) -> dict[str, Layer]:
+        return {layer.name: layer for layer in self.layers}
 
     @cached_property
     def connections(self) -> dict[str | None, Connection]:
         return {connection.name: connection for connection in self.network.connections}
 
     def wiring(self, synapses: Synapses) -> Wiring:
-        return (
-            self.connections[synapses.connection].wiring
-            if synapses.connection is not None
-            else DENSE
-        )
+        if synapses.connection is not None:
+            return self.connections[synapses.connection].wiring
+        if synapses.source is None:
+            return DENSE
+        numbers = np.arange(self.layer(synapses.target).size + 1)
+        return Wiring(starts=numbers, sources=numbers[:-1].astype(np.int32))
+
+    def sources(self, synapses: Synapses) -> int:
+        return 1 if synapses.source is None else self.network.sizes[synapses.source]
+
+    def model_delay(self, synapses: Synapses) -> int:
+        """In the model's steps. A reset acts in the step after its spike."""
+        connection = self.connections.get(synapses.connection)
+        return connection.delay if connection else int(synapses.source is not None)
 
     def reads_membrane(self, synapses: Synapses) -> bool:
         connection = self.connections.get(synapses.connection)
@@ -62,14 +77,15 @@ class Program:
         """What travels into `synapses`."""
         if self.reads_membrane(synapses):
             return self.layer(str(synapses.source)).payload or InputFormat()
-        return self.formats.get(synapses.source or "", InputFormat())
+        form = self.formats.get(synapses.source or "", InputFormat())
+        return form if synapses.plane is None else InputFormat(step=form.step)
 
     def voltage_unit(self, layer: str) -> np.ndarray:
         return self.layer(layer).unit / 2**self.profile.neuron.input_shift
 
     def weights(self, connection: str) -> np.ndarray:
         """What a connection's integers stand for, in the model's units and layout."""
-        parts = [s for s in self.synapses if s.connection == connection]
+        parts = [s for s in self.synapses if s.connection == connection and not s.plane]
         total = sum(np.ldexp(s.mantissas, s.exponent, dtype=np.float64) for s in parts)
         target = self.layer(parts[0].target)
         unit = np.tile(target.unit, target.dendrites) / self.source_format(parts[0]).step
@@ -87,6 +103,12 @@ class Program:
         learned = replace(self, synapses=tuple(synapses))
         weights = {name: learned.weights(name) for name in mantissas}
         return replace(learned, network=self.network.with_weights(weights))
+
+    def with_placement(self, placement: Placement) -> Program:
+        """Without verifying the integers again, which takes long in a large program."""
+        placed = copy(self)
+        object.__setattr__(placed, "placement", placement)
+        return placed
 
     def save(self, path: PathLike) -> None:
         write_document(self, path)

@@ -6,7 +6,6 @@ Kernels check no bounds, and Lava enforces few of its own ranges, so both rely o
 from __future__ import annotations
 
 import math
-from itertools import product, starmap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,8 +14,7 @@ from neurocomp import fixed
 from neurocomp.errors import require
 from neurocomp.expr import walk
 from neurocomp.network import require_array
-from neurocomp.neurons import stock_lif
-from neurocomp.neurons.stock import SHARED_PARAMETERS
+from neurocomp.neurons.stock import stock_variants
 from neurocomp.program.parts import MAX_PAYLOAD, InputFormat, Layer, Synapses
 
 if TYPE_CHECKING:
@@ -38,7 +36,9 @@ def verify(program: Program) -> None:
             for output in network.outputs
         )
         and 1 <= program.period <= MAX_PERIOD
-        and {(s.connection, s.source, s.target) for s in program.synapses if s.source is not None}
+        and {
+            (s.connection, s.source, s.target) for s in program.synapses if s.connection is not None
+        }
         == {(c.name, c.source, c.target) for c in network.connections}
         and [s.connection for s in program.synapses if s.rule]
         == [c.name for p in network.populations for c in network.into(p.name) if c.rule],
@@ -50,24 +50,38 @@ def verify(program: Program) -> None:
         valid = holds_zero and 0 < form.step < math.inf if form.graded else form == InputFormat()
         require(valid, f"{name}: the input format is invalid")
     for layer in program.layers:
-        _verify_layer(layer)
+        _verify_layer(layer, program.profile.neuron.decay_groups)
     lags = dict.fromkeys(program.formats, 0) | {x.name: x.lag for x in program.layers}
     reach = {layer.name: 0.0 for layer in program.layers}
     for synapses in program.synapses:
         require(synapses.target in reach, f"synapses end at {synapses.target!r}, which is no layer")
         reach[synapses.target] += _verify_synapses(program, synapses)
         source_lag = 0 if synapses.source is None else lags[synapses.source]
-        connection = program.connections.get(synapses.connection)
-        wanted = program.period * connection.delay if connection else 0
+        wanted = program.period * program.model_delay(synapses)
         require(
             1 <= lags[synapses.target] == source_lag + 1 + synapses.delay - wanted,
             f"{synapses.target}: its inputs do not arrive in step",
         )
     for name, total in reach.items():
         require(total <= fixed.ACTIVATION.high, f"{name}: its input can overflow")
+    if placement := program.placement:
+        sites = placement.sites
+        require(
+            program.profile.core
+            and len(placement.storage) == len(program.synapses)
+            and placement.cores.keys() == reach.keys()
+            and all(placement.cores[x.name].shape == (x.size,) for x in program.layers)
+            and all(
+                a.dtype.kind == "i" and a.size and a.min() >= 0
+                for a in (sites, *placement.cores.values())
+            )
+            and sites.ndim == 1
+            and all(cores.max() < len(sites) for cores in placement.cores.values()),
+            "the placement does not fit the program",
+        )
 
 
-def _verify_layer(layer: Layer) -> None:
+def _verify_layer(layer: Layer, decay_groups: int) -> None:
     neuron = layer.neuron
     require_array(f"{layer.name}: unit", layer.unit, (layer.size,), np.float64)
     require((layer.unit > 0).all(), f"{layer.name}: its unit must be positive")
@@ -91,11 +105,11 @@ def _verify_layer(layer: Layer) -> None:
         f"{layer.name}: does not keep to the format of its membrane",
     )
     if layer.stock:
-        shared = [layer.parameters[name] for name in SHARED_PARAMETERS if name in layer.parameters]
         require(
-            neuron in starmap(stock_lif, product((True, False), repeat=2))
+            neuron in stock_variants()
             and layer.dendrites == 1
-            and not any(map(np.ptp, shared)),
+            and not np.ptp(layer.parameters["vth"])
+            and len(layer.groups) <= decay_groups,
             f"{layer.name}: is not what Lava's LIF process computes",
         )
 
@@ -104,9 +118,12 @@ def _verify_synapses(program: Program, synapses: Synapses) -> float:
     """Returns the largest magnitude that the synapses can deliver."""
     name, limits = synapses.connection or f"bias of {synapses.target}", program.profile.synapse
     connection, mantissas = program.connections.get(synapses.connection), synapses.mantissas
-    columns = 1 if synapses.source is None else program.network.sizes[synapses.source]
-    shape = connection.weights.shape if connection else (program.layer(synapses.target).ports, 1)
+    require(connection or synapses.source in (None, synapses.target), f"{name}: has no connection")
+    columns, target = program.sources(synapses), program.layer(synapses.target)
+    shape = (target.ports, 1) if synapses.source is None else (target.size,)
+    shape = connection.weights.shape if connection else shape
     require_array(f"{name}: weights", mantissas, shape, np.int16)
+    given = program.formats.get(synapses.source or "", InputFormat())
     spacing, largest = fixed.weight_grid(synapses.sign_mode, limits.weight_bits)
     low, high = synapses.rule.bounds if synapses.rule else (-largest, largest)
     require(
@@ -115,10 +132,21 @@ def _verify_synapses(program: Program, synapses: Synapses) -> float:
         and not (mantissas & (spacing - 1)).any()
         and limits.min_exponent <= synapses.exponent <= limits.max_exponent
         and 0 <= synapses.delay <= limits.max_delay
-        and (synapses.connection is None) == (synapses.source is None),
+        and (connection or synapses.source is None or target.dendrites == 1)
+        and (synapses.plane is None or 0 <= synapses.plane < given.planes * given.graded),
         f"{name}: its weights, exponent or delay do not fit the profile",
     )
     form = program.source_format(synapses)
+    # Lava sums each group of the source by itself, which must then round nothing.
+    is_split = (
+        synapses.source not in (None, *program.formats)
+        and len(program.layer(str(synapses.source)).groups) > 1
+    )
+    require(
+        not (is_split and synapses.exponent < 0)
+        and not (synapses.rule and (is_split or len(target.groups) > 1)),
+        f"{name}: cannot be divided among the groups of its layers",
+    )
     if synapses.rule:
         require(
             spacing == program.period == 1 and not synapses.delay and not form.graded,

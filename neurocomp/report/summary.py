@@ -1,9 +1,15 @@
 """A network or program as plain data, for the terminal, JSON and the report page alike."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from neurocomp.network import Network
-from neurocomp.program import Program, network_of
+from neurocomp.placement import Cost
+from neurocomp.placement.check import usage
+from neurocomp.program import Placement, Program, network_of
+from neurocomp.program.parts import WEIGHT_ERROR
 
 
 def summarise(model: Network | Program) -> dict[str, Any]:
@@ -56,13 +62,55 @@ def _add_integers(summary: dict[str, Any], program: Program) -> None:
         row["format"] = str(program.formats[row["name"]])
     for row, layer in zip(summary["layers"], program.layers, strict=True):
         row.update(lag=layer.lag, process="stock" if layer.stock else "needs microcode")
+    if program.placement:
+        _add_placement(summary, program, program.placement)
+    errors = {a.subject: a.error for a in program.approximations if a.description == WEIGHT_ERROR}
     for row in summary["connections"]:
-        synapses = next(s for s in program.synapses if s.connection == row["name"])
+        parts = [s for s in program.synapses if s.connection == row["name"]]
+        synapses = parts[0]
+        row.update(bits=program.profile.synapse.weight_bits, copies=len(parts))
         row.update(sign=synapses.sign_mode, exponent=synapses.exponent, wait=synapses.delay)
+        row["error"] = errors.get(row["name"], 0.0)
         row["chip_rule"] = None
         if rule := synapses.rule:
             traces = [f"{t.name}: impulse {t.impulse}, tau {t.tau}" for t in rule.traces]
             row["chip_rule"] = "; ".join([*map(" = ".join, rule.texts().items()), *traces])
+
+
+def _add_placement(summary: dict[str, Any], program: Program, placement: Placement) -> None:
+    assert program.profile.system
+    used, memory = usage(program)
+    chips = np.unique(placement.sites // program.profile.system.cores_per_chip)
+    fullest = {key: used[key].max() / getattr(program.profile.core, key) for key in used}
+    summary.update(cores=len(placement.sites), chips=len(chips), fullest_core=fullest)
+    for row in summary["layers"]:
+        cores = np.unique(placement.cores[row["name"]])
+        row.update(cores=len(cores), bytes=round(memory[row["name"]]))
+    for row in summary["connections"]:
+        parts = zip(program.synapses, placement.storage, strict=True)
+        row["storage"] = sorted({kind for s, kind in parts if s.connection == row["name"]})
+
+
+def headline(summary: dict[str, Any]) -> str:
+    """Of a program."""
+    processes = "stock Lava processes" if summary["stock"] else "needs microcode"
+    text = f"for {summary['profile']}: {processes}, latency {summary['latency']}"
+    if "cores" in summary:
+        counts = (
+            f"{summary[k]:,} {k[: -1 if summary[k] == 1 else None]}" for k in ("cores", "chips")
+        )
+        text += ", " + " on ".join(counts)
+    return text
+
+
+def cost_table(cost: Cost) -> list[dict[str, str]]:
+    return [
+        {"layer": name}
+        | {kind: f"{count:,.0f}" for kind, count in counts.items()}
+        | {"µJ": f"{1e6 * cost.energy_by_layer[name]:.3g}"}
+        | {"µs a step": f"{1e6 * cost.time_by_layer[name]:.3g}"}
+        for name, counts in cost.counts.items()
+    ]
 
 
 # Too long for a table's column.
@@ -70,12 +118,25 @@ _NOTES = {"rule": "rule", "chip_rule": "on the chip"}
 _TABLES = ("inputs", "layers", "connections", "outputs")
 
 
+_USUAL = {"delay": 0, "wait": 0, "copies": 1, "kind": "dense"}
+_FORMATS: dict[str, Callable[[Any], str]] = {
+    "error": "{:.2%}".format,
+    "bytes": "{:,}".format,
+    "storage": ", ".join,
+}
+
+
 def tables(summary: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
-    hidden = {"equations", "size", "dendrites", *_NOTES}
-    return {
-        title: [{k: _text(v) for k, v in row.items() if k not in hidden} for row in summary[title]]
-        for title in _TABLES
-    }
+    """Without the columns that say nothing, so that the rest fits a screen."""
+    result = {}
+    for title in _TABLES:
+        rows, hidden = summary[title], {"equations", "size", "dendrites", *_NOTES}
+        hidden |= {k for k, usual in _USUAL.items() if all(row.get(k) == usual for row in rows)}
+        result[title] = [
+            {k: _FORMATS.get(k, _text)(v) for k, v in row.items() if k not in hidden}
+            for row in rows
+        ]
+    return result
 
 
 def _text(value: Any) -> str:

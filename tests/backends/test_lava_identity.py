@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import snntorch as snn
+import torch
 
 import neurocomp as nc
 from neurocomp.backends import cpu, lava
@@ -22,7 +24,7 @@ from support import (
     random_model,
     random_spikes,
 )
-from zoo import ZOO, build
+from zoo import ZOO, build, conv
 
 # Between them, every kind of process and port. The whole zoo takes some minutes in Lava.
 ONE_OF_A_KIND = [
@@ -178,3 +180,30 @@ def test_the_recorded_loihi_2_trace(backend):
 def test_models_of_the_zoo(name):
     x = random_input(build(name))
     assert_identical(nc.compile(imported(build(name)), calibration=x), x)
+
+
+@needs_lava
+@pytest.mark.parametrize(
+    ("seed", "profile"),
+    [(0, "loihi1"), (2, "loihi1"), (3, "loihi1"), (5, "loihi2-stock"), (6, "wide")],
+)
+def test_rewrites(seed, profile):
+    model = random_model(seed)
+    x = random_spikes(seed, 150, 2, model.fc1.in_features)
+    if seed % 3 == 0:
+        x = np.random.default_rng(seed).normal(0.2, 1, x.shape)
+    assert_identical(nc.compile(model.network(), profile, calibration=x), x)
+
+
+@needs_lava
+@pytest.mark.parametrize("reset", ["zero", "subtract"])
+def test_a_convolution_between_groups_of_decays(reset):
+    layers = []
+    for channels, size in ((1, 5), (2, 3)):
+        beta = torch.tensor([0.6, 0.9]).reshape(2, 1, 1).expand(2, size, size)
+        layers += [conv(channels, 2, 3), snn.Leaky(beta, reset_mechanism=reset, init_hidden=True)]
+    x = np.random.default_rng(0).random((40, 2, 1, 7, 7), np.float32)
+    network = nc.from_snntorch(torch.nn.Sequential(*layers), torch.tensor(x[0]))
+    program = nc.compile(network, "loihi1", calibration=x)
+    assert [len(layer.groups) for layer in program.layers] == [2, 2]
+    assert_identical(program, x)

@@ -1,5 +1,6 @@
 import json
 import runpy
+import shutil
 import subprocess
 import sys
 import warnings
@@ -13,7 +14,7 @@ from torch import nn
 
 import neurocomp as nc
 from neurocomp.cli import main
-from support import BACKENDS
+from support import BACKENDS, random_model, random_spikes
 
 
 @pytest.fixture
@@ -46,6 +47,21 @@ def test_the_commands_give_what_python_gives(cli, network, spikes, backend):
     learned = nc.load("learned.ncp")
     assert np.array_equal(learned.weights("fc1"), weights)
     assert np.array_equal(learned.network.connections[0].weights, weights)
+
+
+def test_a_new_chip_needs_only_a_file(cli):
+    network = random_model(2).network()
+    network.write_nir("static.nir")
+    np.save("static.npy", x := random_spikes(0, 100, 20, network.inputs[0].size))
+    shutil.copy(Path(__file__).parents[2] / "examples" / "new_chip.toml", ".")
+    assert (
+        cli("compile static.nir --profile new_chip.toml --calibration static.npy -o a.ncp")[0] == 0
+    )
+    status, out, _ = cli("inspect a.ncp --input static.npy")
+    assert status == 0 and "1 core on 1 chip" in out and "not a measurement" in out
+    summary = json.loads(cli("inspect a.ncp --input static.npy --json")[1])
+    assert summary["cost"]["dynamic_energy"] == nc.estimate(nc.load("a.ncp"), x).dynamic_energy
+    assert {row["bits"] for row in summary["connections"]} == {6}
 
 
 def test_validate_is_a_gate(cli, spikes):

@@ -17,7 +17,7 @@ import numpy as np
 from neurocomp.backends.cpu.inputs import encode
 from neurocomp.backends.cpu.links import Sender
 from neurocomp.backends.cpu.memory import padded
-from neurocomp.backends.cpu.plan import ALWAYS_ON, plan_of
+from neurocomp.backends.cpu.plan import plan_of
 from neurocomp.backends.cpu.spikes import unpack
 from neurocomp.backends.cpu.state import Block, Learner
 from neurocomp.backends.cpu.threads import in_parallel, pipeline, single_threaded_blas
@@ -147,8 +147,7 @@ class _Run:
                 peaks[name] = np.maximum(peaks.get(name, 0), values)
 
     def _chunks(self, blocks: list[slice]) -> Iterator[_Chunk]:
-        senders: list[Sender] = [(name, "spikes") for name in self.job.inputs]
-        senders += [ALWAYS_ON] * (ALWAYS_ON in self.plan.history)
+        senders = [sender for sender in self.plan.history if sender[0] not in self.stages]
         for block in blocks:
             samples = block.stop - block.start
             stride = self.rows_per_call // samples
@@ -168,7 +167,7 @@ class _Run:
             values = np.ones((1, block.stop - block.start, 1), np.uint64)
         else:
             given = self.job.inputs[name][first:last, block]
-            values = encode(name, np.asarray(given), self.formats.get(name))
+            values = encode(name, sender[1], np.asarray(given), self.formats.get(name))
         rows = np.full(history + steps, -1)
         if first < last:
             rows[first - earliest : last - earliest] = np.arange(len(values))

@@ -16,7 +16,8 @@ from neurocomp.program import InputFormat
 from neurocomp.rules.plasticity import Plasticity
 from neurocomp.wiring import DENSE, Wiring
 
-# An input or population, or None for the line that is always on; and which of its signals.
+# An input or population, or None for the line that is always on; and which of its signals:
+# "spikes", "membrane", or the number of one bit of an input.
 Sender = tuple[str | None, str]
 
 _NO_LINES = np.empty(0, np.int32)

@@ -62,6 +62,8 @@ class Stage:
 @dataclass(eq=False)
 class Plan:
     stages: list[Stage]
+    # Otherwise, as in Lava, what is summed in one step reaches the neurons in the next.
+    in_model_time: bool
 
     @cached_property
     def links(self) -> list[Link]:
@@ -91,10 +93,18 @@ _plans: WeakKeyDictionary[Network | Program, Plan] = WeakKeyDictionary()
 
 def plan_of(model: Network | Program) -> Plan:
     if model not in _plans:
-        stages = _program_stages(model) if isinstance(model, Program) else _network_stages(model)
-        _follow_canvases(stages)
-        _plans[model] = Plan(stages)
+        _plans[model] = new_plan(model, in_model_time=not isinstance(model, Program))
     return _plans[model]
+
+
+def new_plan(model: Network | Program, in_model_time: bool) -> Plan:
+    stages = (
+        _program_stages(model, in_model_time)
+        if isinstance(model, Program)
+        else _network_stages(model)
+    )
+    _follow_canvases(stages)
+    return Plan(stages, in_model_time)
 
 
 def _follow_canvases(stages: list[Stage]) -> None:
@@ -130,18 +140,19 @@ def _network_stages(network: Network) -> list[Stage]:
     return stages
 
 
-def _program_stages(program: Program) -> list[Stage]:
+def _program_stages(program: Program, in_model_time: bool) -> list[Stage]:
     largest_input = fixed.signed(program.profile.synapse.accumulator_bits).high
     stages = {x.name: Stage(x, [], x.lag, largest_input) for x in program.layers}
     for s in program.synapses:
+        sent = "membrane" if program.reads_membrane(s) else "spikes"
         link = Link(
             s.connection,
-            (s.source, "membrane" if program.reads_membrane(s) else "spikes"),
-            1 if s.source is None else program.network.sizes[s.source],
+            (s.source, sent if s.plane is None else str(s.plane)),
+            program.sources(s),
             stages[s.target].population.ports,
             s.mantissas,
             program.wiring(s),
-            s.delay,
+            program.model_delay(s) if in_model_time else s.delay,
             s.rule.plasticity() if s.rule else None,
             s.exponent,
             program.source_format(s),

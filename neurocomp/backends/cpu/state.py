@@ -97,8 +97,7 @@ class Block:
         for group in self.plan.groups:
             tape, events = Tape(), dict[Link, dict[str, np.ndarray]]()
             sent = {stage: self._open_tracks(stage, steps) for stage in group}
-            # As in Lava, what a program sums in one step reaches its neurons in the next.
-            is_late = group[0].dtype == np.int32
+            is_late = not self.plan.in_model_time
             for stage in group:
                 if not is_late:
                     events |= self._deliver(tape, stage, group)
@@ -110,6 +109,13 @@ class Block:
                     self._learn(tape, link, events[link], sent[stage]["spikes"], is_start)
             tape.play(steps, self.samples)
         return signals
+
+    def idle(self, stage: Stage, steps: int) -> None:
+        """Step one stage's neurons without input, as a chip does until the first arrives."""
+        tape, tracks = Tape(), dict(self._tracks)
+        self._fire(tape, stage, self._open_tracks(stage, steps), steps)
+        tape.play(steps, self.samples)
+        self._tracks = tracks
 
     def _open_tracks(self, stage: Stage, steps: int) -> dict[str, np.ndarray]:
         """Room for what the stage sends, after as much of the past as any link still needs."""

@@ -1,6 +1,8 @@
 """Hands a job to the worker, and lines up what Lava recorded with the model's steps."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -64,25 +66,31 @@ def _write_job(folder: Folder, program: Program, job: Job) -> Request:
     )
     for index, (name, form) in enumerate(program.formats.items()):
         values = job.inputs[name]
-        payloads = np.lib.format.open_memmap(folder.input(index), "w+", np.int16, values.shape)
-        for place, piece in pieces(values):
-            payloads[place] = form.encode(name, piece)
+        for plane in {s.plane for s in program.synapses if s.source == name}:
+            path = folder.input(index, plane)
+            payloads = np.lib.format.open_memmap(path, "w+", np.int16, values.shape)
+            for place, piece in pieces(values):
+                payloads[place] = (
+                    form.encode(name, piece) if plane is None else form.plane(name, piece, plane)
+                )
     program.save(folder.program)
     folder.request.write_text(request.model_dump_json(), "utf-8")
     return request
 
 
 def _read_recording(folder: Folder, program: Program, job: Job, request: Request) -> Recording:
-    def read(path: Path, layer: Layer) -> np.ndarray:
+    def read(path: Callable[[int], Path], layer: Layer) -> np.ndarray:
         """[1 + T, B, size]: the model's steps, and the one before them."""
-        values = np.load(path).reshape(job.samples, request.steps, layer.size).swapaxes(0, 1)
+        by_group = np.hstack([np.load(path(group)) for group in range(len(layer.groups))])
+        values = by_group[:, np.argsort(np.concatenate(layer.groups))]
+        values = values.reshape(job.samples, request.steps, layer.size).swapaxes(0, 1)
         return np.ascontiguousarray(values[layer.lag - 1 : layer.lag + job.steps])
 
     signals = {}
     for name, signal in job.signals:
         layer = program.layer(name)
         index, neuron = program.layers.index(layer), layer.neuron
-        spikes = read(folder.spikes(index), layer)[1:]
+        spikes = read(partial(folder.spikes, index), layer)[1:]
         if signal == "spikes":
             signals[name, signal] = spikes.astype(np.float32)
             continue
@@ -90,7 +98,7 @@ def _read_recording(folder: Folder, program: Program, job: Job, request: Request
         known = {neuron.spike: spikes}
         known |= {p: layer.parameters[p.name] for p in neuron.parameter_symbols}
         for k, state in enumerate(neuron.states):
-            values = read(folder.state(index, k), layer)
+            values = read(partial(folder.state, index, k), layer)
             known[state.symbol], known[state.update] = values[:-1], values[1:]
         signals[name, signal] = evaluate(neuron.probes[signal], known).astype(np.int32)
     learned = {

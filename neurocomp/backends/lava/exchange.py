@@ -34,14 +34,14 @@ class Folder:
         """One integer that the worker counts up in every step."""
         return self.path / "clock.npy"
 
-    def input(self, index: int) -> Path:
-        return self.path / f"input{index}.npy"
+    def input(self, index: int, plane: int | None = None) -> Path:
+        return self.path / f"input{index}_{plane}.npy"
 
-    def spikes(self, layer: int) -> Path:
-        return self.path / f"spikes{layer}.npy"
+    def spikes(self, layer: int, group: int) -> Path:
+        return self.path / f"spikes{layer}_{group}.npy"
 
-    def state(self, layer: int, state: int) -> Path:
-        return self.path / f"state{layer}_{state}.npy"
+    def state(self, layer: int, state: int, group: int) -> Path:
+        return self.path / f"state{layer}_{state}_{group}.npy"
 
     def weights(self, synapses: int) -> Path:
         return self.path / f"weights{synapses}.npy"

@@ -1,5 +1,6 @@
 """A program as connected Lava processes."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -27,28 +28,32 @@ class Graph:
         # Naming a process's model spares Lava's search, which runs every file near the process.
         self._models: dict[Any, Any] = {}
 
-        paths = {name: folder.input(index) for index, name in enumerate(program.formats)}
-        senders: dict[str | None, Any] = {name: self._source(p) for name, p in paths.items()}
-        if any(s.source is None for s in program.synapses):
-            shown = request.steps - program.latency
-            np.save(folder.input(len(paths)), np.ones((shown, request.samples, 1), np.int16))
-            senders[None] = self._source(folder.input(len(paths)))
+        # By name and plane: each process, and which of the sender's values it has.
+        senders: dict[tuple[str | None, int | None], list[tuple[Any, Any]]] = {}
+        names = [*program.formats, None]
+        for name, plane in dict.fromkeys((s.source, s.plane) for s in program.synapses):
+            if name in names:
+                path = folder.input(names.index(name), plane)
+                if name is None:
+                    shown = request.steps - program.latency
+                    np.save(path, np.ones((shown, request.samples, 1), np.int16))
+                senders[name, plane] = [(self._source(path), slice(None))]
+        sources = [process for ((process, _),) in senders.values()]
         for index, layer in enumerate(program.layers):
-            senders[layer.name] = self._layer(index, layer)
+            groups = layer.groups if len(layer.groups) > 1 else [slice(None)]
+            senders[layer.name, None] = [
+                (self._neurons(index, layer, number, group), group)
+                for number, group in enumerate(groups)
+            ]
         for index, synapses in enumerate(program.synapses):
-            process, target = self._connection(synapses), senders[synapses.target]
-            port = "v_out" if program.reads_membrane(synapses) else "s_out"
-            getattr(senders[synapses.source], port).connect(process.s_in)
-            process.a_out.connect(target.a_in)
-            if isinstance(process, LearningDense):
-                target.s_out.connect(process.s_in_bap)
-                self.plastic[index] = process
+            ends = senders[synapses.source, synapses.plane], senders[synapses.target, None]
+            self._connect(index, synapses, *ends)
 
-        self.root = senders[program.layers[-1].name]
-        if len(paths) > 1:  # Lava runs only what is connected to the root
+        self.root = sources[0]
+        if len(sources) > 1:  # Lava runs only what is connected to the root
             self.root = self._host(host.Join)
-            for name in paths:
-                senders[name].tick_out.connect(self.root.a_in)
+            for source in sources:
+                source.tick_out.connect(self.root.a_in)
         self.config = Loihi2SimCfg(select_tag="fixed_pt", exception_proc_model_map=self._models)
 
     def clear(self) -> None:
@@ -64,8 +69,9 @@ class Graph:
     def _source(self, path: Any) -> Any:
         return self._host(host.Source, path, self.request.steps, self.folder.clock)
 
-    def _layer(self, index: int, layer: Layer) -> Any:
-        values, shape = layer.parameters, (layer.size,)
+    def _neurons(self, index: int, layer: Layer, number: int, group: Any) -> Any:
+        values = {key: array[group] for key, array in layer.parameters.items()}
+        shape = layer.unit[group].shape
         if layer.stock:
             process = LIF(
                 shape=shape,
@@ -85,26 +91,41 @@ class Graph:
             states = [getattr(process, name) for name in state_names(layer.neuron)]
         self._fast_state += states
 
-        size = self.request.steps * self.request.samples, layer.size
+        size = self.request.steps * self.request.samples, *shape
         if layer.name in self.request.spiking:
-            recorder = self._host(host.SpikeRecorder, self.folder.spikes(index), *size)
+            recorder = self._host(host.SpikeRecorder, self.folder.spikes(index, number), *size)
             process.s_out.connect(recorder.a_in)
         for k, state in enumerate(states if layer.name in self.request.probed else ()):
-            recorder = self._host(host.StateRecorder, self.folder.state(index, k), *size)
+            recorder = self._host(host.StateRecorder, self.folder.state(index, k, number), *size)
             recorder.state.connect_var(state)
         return process
 
-    def _connection(self, synapses: Synapses) -> Any:
-        graded = self.program.source_format(synapses).graded
-        wiring, weights = self.program.wiring(synapses), synapses.mantissas.astype(np.int32)
-        sources = 1 if synapses.source is None else self.program.network.sizes[synapses.source]
+    def _connect(
+        self, index: int, synapses: Synapses, sources: list[Any], targets: list[Any]
+    ) -> None:
+        wiring, mantissas = self.program.wiring(synapses), synapses.mantissas.astype(np.int32)
         # Lava's Conv ignores weight_exp, so a convolution's synapses are written out.
-        is_sparse = wiring.kind != "dense"
-        weights = (
-            csr_matrix(wiring.matrix(weights, sources))
-            if is_sparse
-            else wiring.dense(weights, sources)
+        size, port = (
+            self.program.sources(synapses),
+            "v_out" if self.program.reads_membrane(synapses) else "s_out",
         )
+        if wiring.kind == "dense":
+            matrix = wiring.dense(mantissas, size)
+        else:
+            matrix = csr_matrix(wiring.matrix(mantissas, size))
+        for (source, columns), (target, rows) in product(sources, targets):
+            weights = matrix[rows][:, columns]
+            if synapses.connection is None and synapses.source is not None and source is not target:
+                continue  # a reset stays within its group
+            process = self._connection(synapses, weights, wiring.kind != "dense")
+            getattr(source, port).connect(process.s_in)
+            process.a_out.connect(target.a_in)
+            if isinstance(process, LearningDense):
+                target.s_out.connect(process.s_in_bap)
+                self.plastic[index] = process
+
+    def _connection(self, synapses: Synapses, weights: Any, is_sparse: bool) -> Any:
+        graded = self.program.source_format(synapses).graded
         options = {
             "weights": weights,
             "weight_exp": synapses.exponent,

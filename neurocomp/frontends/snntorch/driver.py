@@ -40,7 +40,7 @@ class Example:
         else:
             args, kwargs = (to_numpy(example, "example"),), {}
         paths, self._structure = pytree.tree_flatten_with_path((args, kwargs))
-        self._leaves = [leaf for _, leaf in paths]
+        self._leaves = [leaf.detach() if torch.is_tensor(leaf) else leaf for _, leaf in paths]
         self.shapes = {
             position: tuple(leaf.shape)
             for position, leaf in enumerate(self._leaves)
@@ -66,6 +66,15 @@ class Example:
             wanted = self._names[position] if len(positions) > 1 else "input"
             named[unused_name(wanted, taken | named.keys())] = position
         return named
+
+    def given(self, taken: set[str]) -> dict[str, Any]:
+        """The example's own inputs."""
+        return {name: self._leaves[position] for name, position in self.inputs(taken).items()}
+
+    def tensors(self, args: Any, kwargs: Any, taken: set[str]) -> dict[str, torch.Tensor]:
+        """The inputs among the arguments of a call like the example."""
+        leaves = pytree.tree_leaves((args, kwargs))
+        return {name: leaves[position] for name, position in self.inputs(taken).items()}
 
     def arguments(self, tensors: Mapping[int, torch.Tensor]) -> Any:
         leaves = [tensors.get(position, leaf) for position, leaf in enumerate(self._leaves)]
@@ -145,10 +154,17 @@ def _snapshot(tracer: Tracer, value: Any) -> Any:
 
 
 def drive(
-    model: nn.Module, example: Example, layout: Layout, x: Mapping[str, np.ndarray]
+    model: nn.Module,
+    example: Example,
+    layout: Layout,
+    x: Mapping[str, np.ndarray],
+    keeps_values: bool,
 ) -> tuple[Tracer, Any]:
     """Show the model `x`, each [T, B, size]. Returns what it returned, as a list if by steps."""
-    tracer, positions = Tracer(model), example.inputs(set(dict(model.named_modules())))
+    tracer, positions = (
+        Tracer(model, keeps_values),
+        example.inputs(set(dict(model.named_modules()))),
+    )
     calls: list[dict[int, torch.Tensor]] = [{} for _ in range(layout.steps)]
     for name, values in x.items():
         numbers = tracer.history.add(Given(name, values.shape), values.shape)
@@ -163,8 +179,7 @@ def drive(
 
 def possible_layouts(model: nn.Module, example: Example) -> list[Layout]:
     """From one call on the example, likeliest first. It also finds the example's state."""
-    tracer, tensors = Tracer(model), {}
-    tracer.keeps_values = False
+    tracer, tensors = Tracer(model, keeps_values=False), {}
     for position, shape in example.shapes.items():
         tensors[position] = example.like.new_zeros(shape)
         tracer.label(tensors[position], Given("", (1, 1, math.prod(shape))))

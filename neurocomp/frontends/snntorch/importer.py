@@ -1,7 +1,8 @@
-"""`nc.from_snntorch`."""
+"""Finds how a model takes its input, and imports it in the first way that the probe confirms."""
 
 import warnings
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,50 +10,47 @@ import torch
 from torch import nn
 
 from neurocomp.errors import NeurocompError, NeurocompWarning, UnsupportedError, require
-from neurocomp.frontends.builder import Builder
-from neurocomp.frontends.signals import Signal, Weights
 from neurocomp.frontends.snntorch.attachment import adopt_learners, check_attachments, forward_hooks
-from neurocomp.frontends.snntorch.calls import LayoutError, Series, group_calls
-from neurocomp.frontends.snntorch.driver import Example, Layout, drive, possible_layouts
-from neurocomp.frontends.snntorch.neurons import Translation, translate
-from neurocomp.frontends.snntorch.outputs import Reading, read_outputs
+from neurocomp.frontends.snntorch.calls import LayoutError, Series
+from neurocomp.frontends.snntorch.driver import Example, Layout, possible_layouts
+from neurocomp.frontends.snntorch.outputs import Reading
 from neurocomp.frontends.snntorch.probe import Probe, probe_input, recorded
 from neurocomp.frontends.snntorch.resolver import (
-    Clock,
     KeepsState,
     MixesSamples,
-    Resolver,
-    sample_shape,
 )
 from neurocomp.frontends.snntorch.sandbox import MayChangeWeights, sandbox
+from neurocomp.frontends.snntorch.trace import trace_model
 from neurocomp.network import Network
-from neurocomp.storage import frozen
 
 # For a model that may hold values back for longer than a short probe lasts.
 _LONG_PROBE_STEPS = 160
 
 
 @dataclass(frozen=True)
-class _Import:
+class Import:
     network: Network
     neurons: dict[str, nn.Module]
     notes: list[str]
     forgets: bool
     may_have_missed_a_delay: bool
+    layout: Layout
+    example: Example
+    is_in_turn: bool  # whether each module's populations run step by step, one after another
 
 
-def from_snntorch(model: nn.Module, example: Any) -> Network:
-    """Import a model built of snntorch's neurons, with its attached rules.
-
-    `example` is what `model.forward` takes: a tensor, or a tuple or dict of arguments. Only
-    shapes matter. The network is checked against the real model on a probe input, and the model
-    is left exactly as it was.
-    """
+def unwrapped(model: nn.Module) -> nn.Module:
     require(
         isinstance(model, nn.Module), f"the model must be an nn.Module, not {type(model).__name__}"
     )
     model = getattr(model, "_orig_mod", model)  # what torch.compile wrapped
     model = model.module if isinstance(model, nn.DataParallel) else model
+    return model
+
+
+def import_model(model: nn.Module, example: Any) -> Import:
+    """See `nc.from_snntorch`."""
+    model = unwrapped(model)
     for name, parameter in model.named_parameters():
         require(
             not nn.parameter.is_lazy(parameter), f"{name}: has no values yet; run the model once"
@@ -69,26 +67,35 @@ def from_snntorch(model: nn.Module, example: Any) -> Network:
         raise UnsupportedError(f"the model computes in {like.dtype}; convert it with model.float()")
 
     try:
-        network, notes = _import_with_rules(model, Example(model, example, like), True)
+        result, notes = _import_with_rules(model, Example(model, example, like), True)
     except MayChangeWeights:
-        network, notes = _import_with_rules(model, Example(model, example, like), False)
+        result, notes = _import_with_rules(model, Example(model, example, like), False)
     for note in notes:
-        warnings.warn(note, NeurocompWarning, stacklevel=2)
-    return network
+        warnings.warn(note, NeurocompWarning, stacklevel=3)
+    return result
+
+
+def read_again(model: nn.Module, known: Import) -> Network:
+    """The network with the model's present values. The probe has already vouched for the rest."""
+    with sandbox(model, share_weights=False):
+        layout = known.layout
+        return trace_model(
+            model, known.example, layout, probe_input(layout), keeps_values=False
+        ).build()
 
 
 def _import_with_rules(
     model: nn.Module, example: Example, share_weights: bool
-) -> tuple[Network, list[str]]:
+) -> tuple[Import, list[str]]:
     hooks = forward_hooks(model)
     with sandbox(model, share_weights):
         notes = list(adopt_learners(model, hooks))
         result = _best_import(model, example)
         check_attachments(model, result.network, result.neurons, hooks)
-    return result.network, notes + result.notes
+    return result, notes + result.notes
 
 
-def _best_import(model: nn.Module, example: Example) -> _Import:
+def _best_import(model: nn.Module, example: Example) -> Import:
     """Where sizes coincide, an example can be read in several ways. The probe decides."""
     with sandbox(model):
         layouts = possible_layouts(model, example)
@@ -118,10 +125,10 @@ def _best_import(model: nn.Module, example: Example) -> _Import:
     raise min(problems, key=lambda problem: type(problem) is LayoutError)
 
 
-def _import_with_delays(model: nn.Module, example: Example, layout: Layout) -> _Import:
+def _import_with_delays(model: nn.Module, example: Example, layout: Layout) -> Import:
     can_be_longer = layout.style != "static" and layout.steps < _LONG_PROBE_STEPS
     try:
-        result: _Import | KeepsState = _import(model, example, layout)
+        result: Import | KeepsState = _import(model, example, layout)
     except KeepsState as error:
         result = error
     if can_be_longer and (isinstance(result, KeepsState) or result.may_have_missed_a_delay):
@@ -134,40 +141,35 @@ def _import_with_delays(model: nn.Module, example: Example, layout: Layout) -> _
     return result
 
 
-def _import(model: nn.Module, example: Example, layout: Layout) -> _Import:
+def _import(model: nn.Module, example: Example, layout: Layout) -> Import:
     """Probe until every layer has both fired and kept still, so that all of it was seen at work.
 
     A layer that does not gets another threshold, in the sandbox only, for the next probe.
     """
-    x, names = probe_input(layout), set(dict(model.named_modules()))
-    thresholds: dict[nn.Module, float] = {}
-    result: _Import | None = None
+    x, thresholds = probe_input(layout), dict[nn.Module, float]()
+    result: Import | None = None
     while True:
         with sandbox(model):
             for module, value in thresholds.items():
                 _set_threshold(module, value)
-            tracer, returned = drive(model, example, layout, x)
-            series = group_calls(tracer.history.calls, layout.steps, names)
-            clock = Clock(tracer.history, layout, series)
-            parts = {
-                s.name: translate(s.name, s.calls[0].module, sample_shape(s, layout), s.has_memory)
-                for s in series
-            }
-            try:
-                readings = read_outputs(returned, clock)
-            except RecursionError:
-                raise KeepsState(
-                    "the model returns a running sum. Return the values of every step, and sum "
-                    "result.output instead."
-                ) from None
+            trace = trace_model(model, example, layout, x, keeps_values=True)
+            series, parts, readings = trace.series, trace.parts, trace.readings
             if result is None:
-                calls = len(tracer.history.calls)
-                result = _Import(
-                    _build(clock, series, parts, readings, names),
+                calls = trace.clock.history.calls
+                position = {call: index for index, call in enumerate(calls)}
+                result = Import(
+                    trace.build(),
                     {s.name: s.calls[0].module for s in series},
                     _notes(series, readings),
                     not all(s.has_memory for s in series),
-                    tracer.last_placeholder >= calls - calls // layout.steps,
+                    trace.last_placeholder >= len(calls) - len(calls) // layout.steps,
+                    layout,
+                    example,
+                    all(
+                        position[b.calls[0]] < position[a.calls[-1]]
+                        for a, b in combinations(series, 2)
+                        if a.calls[0].module is b.calls[0].module
+                    ),
                 )
         sizes = {name: part.spike_size for name, part in parts.items()}
         populations = {name: part.population for name, part in parts.items()}
@@ -175,7 +177,7 @@ def _import(model: nn.Module, example: Example, layout: Layout) -> _Import:
         if not (change := _threshold_to_try(series, layout, thresholds)):
             return result
         thresholds |= change
-        del tracer, returned, series, clock, readings  # before the next probe takes as much again
+        del trace, series, readings  # before the next probe takes as much again
 
 
 def _threshold_to_try(
@@ -196,35 +198,6 @@ def _set_threshold(module: Any, value: float) -> None:
     else:
         store = module._parameters if "threshold" in module._parameters else module._buffers
         store["threshold"] = torch.full_like(module.threshold, value, dtype=torch.float32)
-
-
-def _build(
-    clock: Clock,
-    series: list[Series],
-    parts: dict[str, Translation],
-    readings: list[Reading],
-    names: set[str],
-) -> Network:
-    layout = clock.layout
-    builder = Builder(names | parts.keys() | layout.shapes.keys())
-    resolver = Resolver(clock, builder, {name: part.spike_size for name, part in parts.items()})
-    for name, shape in layout.shapes.items():
-        builder.add_input(name, shape or (1,))
-    for each in series:
-        builder.add_population(parts[each.name].population, sample_shape(each, layout))
-    for each in series:
-        name, call, size = each.name, each.calls[-1], clock.sizes[each.name]
-        start = (layout.steps - 1) * layout.samples * size if call.steps else 0
-        current = resolver.resolve(call.current.at(start + np.arange(size)), call.place)
-        if (feedback := parts[name].feedback) is not None:
-            layer = Weights(f"{name}.rnn", frozen(feedback))
-            own = Signal.of(name, "membrane", (size,), delay=1)
-            current = builder.sum(name, [current, builder.weighted(own, layer, None, (size,))])
-        builder.feed(name, current)
-    for reading in readings:
-        signal = resolver.resolve(reading.numbers, reading.place)
-        builder.add_output(reading.name, signal.reshaped(reading.shape))
-    return builder.finish()
 
 
 def _notes(series: list[Series], readings: list[Reading]) -> list[str]:

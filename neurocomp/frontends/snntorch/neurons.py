@@ -78,18 +78,16 @@ def translate(name: str, module: Any, shape: Shape, has_memory: bool) -> Transla
 
     values: dict[str, Any] = {"threshold": as_array(module.threshold.float().clamp(max=_NEVER))}
     feedback = None
-    spike_size = as_array(1.0 if inhibition else module.graded_spikes_factor)
     if kind is snn.LeakyParallel:
         neuron, feedback = neurons.rectified(), as_array(module.rnn.weight_hh_l0)
         values["beta"] = np.diag(feedback)
         feedback = feedback - np.diag(values["beta"])
     elif kind is snn.DeltaLeaky:
-        neuron, spike_size = neurons.delta(), as_array(1.0)
+        neuron = neurons.delta()
         values = {"beta": as_array(module.beta), "threshold": as_array(module.delta_threshold)}
     elif kind in (snn.StateLeaky, snn.LinearLeaky):
         values["beta"] = as_array(torch.exp(-1 / module.tau))
         neuron = neurons.lif("none", True, any_beta=bool(values["beta"].max() > 1))
-        spike_size = spike_size**2  # these classes apply it twice
     else:
         neuron = _stepping_neuron(name, module, kind, inhibition, values)
     if not has_memory:
@@ -97,9 +95,16 @@ def translate(name: str, module: Any, shape: Shape, has_memory: bool) -> Transla
 
     return Translation(
         population_of(name, shape, neuron, values),
-        per_neuron(f"{name}: graded_spikes_factor", spike_size, shape),
+        per_neuron(f"{name}: graded_spikes_factor", as_array(spike_size(module)), shape),
         feedback if feedback is not None and feedback.any() else None,
     )
+
+
+def spike_size(module: Any) -> torch.Tensor:
+    factor: torch.Tensor = module.graded_spikes_factor
+    if getattr(module, "inhibition", False) or isinstance(module, snn.DeltaLeaky):
+        return torch.ones_like(factor)  # they ignore it
+    return factor**2 if isinstance(module, snn.StateLeaky) else factor  # it applies it twice
 
 
 def input_gain(module: Any) -> torch.Tensor:

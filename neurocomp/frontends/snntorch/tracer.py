@@ -59,14 +59,14 @@ _WAY_OUT = (
 
 
 class Tracer(TorchFunctionMode):
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, keeps_values: bool) -> None:
         super().__init__()
         self.model, self.history = model, History()
         self.modules = dict(model.named_modules())
         self.shadows = WeakIdKeyDictionary()
         self.is_paused = False
         self.has_windows = False
-        self.keeps_values = True
+        self.keeps_values = keeps_values  # of the neurons, for the probe
         self.last_placeholder = -1  # how many neurons had run when zeros last stood in for a value
         self._running: list[str] = []
         self._guard, self._weights = guarded(model), _WeightStore(model)

@@ -12,9 +12,9 @@ from unittest.mock import patch
 import torch
 from torch import nn
 
+from neurocomp.adaptation import from_snntorch
 from neurocomp.errors import FileError, NeurocompError, require, unknown
 from neurocomp.frontends.snntorch.calls import LayoutError
-from neurocomp.frontends.snntorch.importer import from_snntorch
 from neurocomp.network import Network
 from neurocomp.storage import reading
 

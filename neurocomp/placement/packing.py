@@ -1,0 +1,241 @@
+"""Fills cores with runs of neurons, from the last layer to the first.
+
+A neuron needs an output axon for each core that it reaches, so its targets are placed before it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from neurocomp.errors import UnsupportedError
+from neurocomp.placement.model import (
+    RESOURCES,
+    Bundle,
+    accumulators,
+    core_of,
+    limits_of,
+    neuron_bytes,
+)
+from neurocomp.placement.orders import candidate_orders
+from neurocomp.program import Layer, Program
+
+_NEURONS, _SYNAPSES, _BYTES, _INPUTS, _OUTPUTS, _ACCUMULATORS, _SETTINGS = range(len(RESOURCES))
+_OPEN_CORES = 48  # how many of the latest a new layer tries to share
+_TRIAL_CORES = 24  # how many an order is judged by
+_ROUNDS = 24
+_SLIVER = 0.03
+_WAYS_OUT = {
+    "input_axons": "Pool before this layer, or prune its weights",
+    "output_axons": "Make the layers that it feeds smaller or sparser",
+    "accumulators": "Use shorter delays or smaller pools",
+}
+
+
+def _is_first(numbers: np.ndarray, scratch: np.ndarray) -> np.ndarray:
+    """Where each number occurs for the first time. -1 never counts."""
+    places = np.arange(len(numbers), dtype=scratch.dtype)
+    scratch[numbers[::-1]] = places[::-1]
+    return np.asarray((scratch[numbers] == places) & (numbers >= 0))
+
+
+class LayerDemand:
+    """What a run of a layer's neurons takes of a core."""
+
+    def __init__(self, program: Program, layer: Layer, bundles: list[Bundle]) -> None:
+        self.layer, self.bundles, self.axon_bytes = layer, bundles, core_of(program).axon_bytes
+        self.shape, self.limits = program.network.shape(layer.name), limits_of(core_of(program))
+        self.fan_out = np.zeros(layer.size)
+        self.order: np.ndarray | None = None
+        self._accumulators = accumulators(layer, bundles)
+        self._bytes = neuron_bytes(program, layer, bundles)
+        self._group = np.zeros(layer.size, int)
+        for number, group in enumerate(layer.groups):
+            self._group[group] = number
+        sizes = (
+            n for bundle in bundles for n in (*bundle.fields[1].shape, len(bundle.first.mantissas))
+        )
+        self._scratch = np.empty(1 + max(layer.size, *sizes), np.int32)
+
+    def _ports(self, neurons: np.ndarray) -> np.ndarray:
+        return (neurons[:, None] + self.layer.size * np.arange(self.layer.dendrites)).ravel()
+
+    def axons(self, bundle: Bundle, neurons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The axons that these neurons need, and for each the first of them that does."""
+        field, lines = bundle.fields
+        fields = field[self._ports(neurons)]
+        new = np.flatnonzero(_is_first(fields, self._scratch))
+        starts, ends = lines.indptr[fields[new]], lines.indptr[fields[new] + 1]
+        counts = ends - starts
+        wanted = lines.indices[
+            np.arange(counts.sum()) + np.repeat(ends - np.cumsum(counts), counts)
+        ]
+        is_new = _is_first(wanted, self._scratch)
+        return wanted[is_new], np.repeat(new // self.layer.dendrites, counts)[is_new]
+
+    def running_total(self, neurons: np.ndarray) -> np.ndarray:
+        """[resource, neuron]: what the run takes if it ends with each neuron."""
+        each, ports = np.zeros((len(RESOURCES), len(neurons))), self._ports(neurons)
+        for bundle in self.bundles:
+            inputs = np.bincount(self.axons(bundle, neurons)[1], minlength=len(neurons))
+            own, shared = (values[ports] for values in bundle.bytes_by_port)
+            if shared.any():
+                own = own + shared * _is_first(bundle.filters[ports], self._scratch)
+            each[_SYNAPSES] += (
+                own.reshape(len(neurons), -1).sum(axis=1) + inputs * bundle.bytes_by_axon
+            )
+            each[_INPUTS] += inputs
+        each[_NEURONS], each[_ACCUMULATORS] = 1, self._accumulators
+        each[_OUTPUTS], each[_SETTINGS] = (
+            self.fan_out[neurons],
+            _is_first(self._group[neurons], self._scratch),
+        )
+        each[_BYTES] = (
+            each[_SYNAPSES] + self._bytes + self.axon_bytes * (each[_INPUTS] + each[_OUTPUTS])
+        )
+        return np.cumsum(each, axis=1)
+
+    def longest_run(
+        self, neurons: np.ndarray, room: np.ndarray, guess: int
+    ) -> tuple[int, np.ndarray]:
+        """How many of `neurons` fit, and what they take; or 0, and what one would."""
+        while True:
+            totals = self.running_total(neurons[:guess])
+            count = int((totals <= room[:, None]).all(axis=0).sum())
+            if count < guess or guess >= len(neurons):
+                return count, totals[:, max(count - 1, 0)]
+            guess *= 3
+
+    def runs(
+        self, neurons: np.ndarray, room: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Those that fill one empty core after another, each with what it takes."""
+        count = 64
+        while len(neurons):
+            guess = count + count // 8 + 2
+            count, taken = self.longest_run(neurons, room, guess)
+            if not count:
+                count, taken = self.longest_run(neurons[:1], self.limits, 1)
+            if not count:
+                raise UnsupportedError(self._too_large(neurons[0], taken))
+            yield neurons[:count], taken
+            neurons = neurons[count:]
+
+    def _too_large(self, neuron: int, taken: np.ndarray) -> str:
+        return "\n  ".join(
+            f"{self.layer.name}: neuron {neuron} alone needs {need:,.0f} {key.replace('_', ' ')}; "
+            f"a core has {limit:,.0f} (core.{key}). {_WAYS_OUT.get(key, _WAYS_OUT['input_axons'])}."
+            for key, need, limit in zip(RESOURCES, taken, self.limits, strict=True)
+            if need > limit
+        )
+
+    def best_order(self) -> np.ndarray:
+        """The one that gets most neurons on a core. Later candidates are tried while they gain."""
+        best, best_score, misses = np.arange(self.layer.size), 0.0, 0
+        for order in candidate_orders(self.layer, self.shape, self.bundles):
+            placed, cores, fill = 0, 0, 1.0
+            for run, taken in self.runs(order, self.limits):
+                placed, cores, fill = placed + len(run), cores + 1, (taken / self.limits).max()
+                if cores == _TRIAL_CORES:
+                    break
+            score = placed / (cores - 1 + fill)
+            if score > best_score * 1.001:
+                best, best_score, misses = order, score, 0
+            elif ((misses := misses + 1) == 2 and best_score > score) or cores == 1:
+                break
+        return best
+
+
+@dataclass
+class Packing:
+    cores: dict[str, np.ndarray] = field(default_factory=dict)
+    used: list[np.ndarray] = field(default_factory=list)  # by core
+
+
+def pack(demands: dict[str, LayerDemand], share: float) -> Packing:
+    """New cores are filled to `share` of their memory, to leave some for the layers to come."""
+    from_later = {name: np.zeros(demand.layer.size) for name, demand in demands.items()}
+    # What a layer reaches through feedback is known only once it is placed, so that is repeated.
+    for _ in range(_ROUNDS):
+        packing, measured = _pack_once(demands, from_later, share)
+        if _holds(demands, packing, from_later, measured):
+            return packing
+        from_later = {name: np.maximum(from_later[name], measured[name]) for name in demands}
+    names = ", ".join(name for name in demands if from_later[name].any())
+    raise UnsupportedError(
+        f"{names}: its feedback needs more output axons than its cores have (core.output_axons). "
+        f"{_WAYS_OUT['output_axons']}."
+    )
+
+
+def _pack_once(
+    demands: dict[str, LayerDemand], assumed: dict[str, np.ndarray], share: float
+) -> tuple[Packing, dict[str, np.ndarray]]:
+    packing, problems = Packing(), []
+    through_feedback = {name: np.zeros_like(values) for name, values in assumed.items()}
+    for name, demand in demands.items():
+        demand.fan_out = assumed[name].copy()
+    for position, (name, demand) in reversed(list(enumerate(demands.items()))):
+        cores = packing.cores[name] = np.zeros(demand.layer.size, np.int32)
+        reached = {
+            bundle: np.zeros(bundle.fields[1].shape[1] + 1)
+            for bundle in demand.bundles
+            if bundle.first.source in demands
+        }
+        try:
+            for core, run in _fill(demand, packing.used, share if position else 1.0):
+                cores[run] = core
+                for bundle, counts in reached.items():
+                    counts[demand.axons(bundle, run)[0]] += 1
+        except UnsupportedError as error:
+            problems.append(str(error))
+        for bundle, counts in reached.items():
+            source = str(bundle.first.source)
+            fan_out = (
+                through_feedback[source] if source in packing.cores else demands[source].fan_out
+            )
+            fan_out += counts[bundle.axon_of_source]
+    if problems:
+        raise UnsupportedError("\n  ".join(problems[::-1]))
+    return packing, through_feedback
+
+
+def _fill(
+    demand: LayerDemand, used: list[np.ndarray], share: float
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each core that gets a run of the layer: first those that have room left, then new ones."""
+    if demand.order is None:
+        demand.order = demand.best_order()
+    neurons = demand.order
+    for core in reversed(range(max(len(used) - _OPEN_CORES, 0), len(used))):
+        room = demand.limits - used[core]
+        count, taken = demand.longest_run(neurons, room, 16) if len(neurons) else (0, room)
+        # A sliver costs every source another axon, and saves next to nothing.
+        if count and (
+            count == len(neurons)
+            or count >= demand.layer.size * _SLIVER
+            or (taken / demand.limits)[[_NEURONS, _SYNAPSES]].max() > _SLIVER
+        ):
+            used[core] = used[core] + taken
+            yield core, neurons[:count]
+            neurons = neurons[count:]
+    room = demand.limits.copy()
+    room[[_SYNAPSES, _BYTES]] *= share
+    for run, taken in demand.runs(neurons, room):
+        used.append(taken)
+        yield len(used) - 1, run
+
+
+def _holds(
+    demands: dict[str, LayerDemand],
+    packing: Packing,
+    assumed: dict[str, np.ndarray],
+    measured: dict[str, np.ndarray],
+) -> bool:
+    """Whether the cores still hold once the real feedback replaces the assumed."""
+    used, any_demand = np.array(packing.used), next(iter(demands.values()))
+    for name, cores in packing.cores.items():
+        extra = np.bincount(cores, measured[name] - assumed[name], len(used))
+        used[:, _OUTPUTS] += extra
+        used[:, _BYTES] += extra * any_demand.axon_bytes
+    return bool((used <= any_demand.limits).all())

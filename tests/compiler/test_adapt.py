@@ -1,0 +1,85 @@
+"""`nc.adapt`: what the model gives in torch is what its program gives."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import snntorch as snn
+import torch
+from torch import nn
+
+import neurocomp as nc
+from oracle import calls, random_input, run_in_snntorch
+from support import Chain, random_spikes
+from zoo import build
+
+FOUR_BITS = Path(__file__).parents[2] / "examples" / "four_bits.toml"
+MODELS = [
+    "plain_leaky-subtract-True",
+    "synaptic-zero-False",
+    "rsynaptic-subtract",
+    "alpha-subtract",
+    "leaky_parallel-full",
+    "convolutional_recurrence-RLeaky",
+    "pool_after_the_neuron-max",
+    "batch_norm_and_max_pool-after",
+    "residual_sum_and_scaling",
+    "delay_line-3",
+]
+
+
+def assert_adapted_equals_program(name, profile):
+    case = build(name)
+    x = random_input(case)
+    example = calls(case, x)[0] + (case.model.lif.reset_mem() if case.style == "state" else ())
+    example = example if len(example) > 1 else example[0]
+    adapted = nc.adapt(case.model, profile, example, (0, 1) if case.real_input else None)
+    program = nc.compile(nc.from_snntorch(adapted, example), profile)
+    outputs = run_in_snntorch(replace(case, model=adapted), x)[0]
+    for ours, theirs in zip(nc.run(program, x).outputs.values(), outputs, strict=True):
+        assert np.allclose(ours, theirs, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_adapted_model_equals_its_program(name):
+    assert_adapted_equals_program(name, FOUR_BITS)
+
+
+def test_so_does_a_neuron_that_the_chip_only_approximates():
+    assert_adapted_equals_program("plain_leaky-subtract-False", "loihi1")
+
+
+@pytest.mark.parametrize("profile", [FOUR_BITS, "loihi1"], ids=["four_bits", "loihi1"])
+def test_training_lowers_the_programs_loss_and_leaves_the_model(profile, tmp_path):
+    model = Chain([20, 30, 4], [snn.Leaky(0.8, learn_beta=True), snn.Leaky(0.8)])
+    before = {key: value.clone() for key, value in model.state_dict().items()}
+    rates = np.random.default_rng(0).random((4, 20)) ** 3
+    labels = torch.arange(64) % 4
+    x = torch.tensor(random_spikes(0, 15, 64, 20, rates[labels]))
+    adapted = nc.adapt(model, profile, x)
+    optimiser, losses = torch.optim.Adam(adapted.parameters(), 0.02), []
+    for _ in range(30):
+        optimiser.zero_grad()
+        losses.append(nn.functional.cross_entropy(adapted(x)[0].sum(0), labels))
+        losses[-1].backward()
+        optimiser.step()
+    assert losses[-1] < losses[0] / 4
+    assert all(torch.equal(model.state_dict()[key], before[key]) for key in before)
+
+    nc.from_snntorch(adapted, x).write_nir(tmp_path / "adapted.nir")
+    program = nc.compile(nc.read_nir(tmp_path / "adapted.nir"), profile, calibration=x)
+    assert np.array_equal(nc.run(program, x).output, adapted(x)[0].detach())
+    model.load_state_dict(adapted.state_dict())  # the same keys, for users' checkpoints
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("feedback_by_hand-two_layers", "cannot follow feedback"),
+        ("several_inputs", "Define forward"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused(name, reason):
+    with pytest.raises(nc.NeurocompError, match=reason):
+        assert_adapted_equals_program(name, "loihi2")

@@ -1,0 +1,128 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import snntorch as snn
+import torch
+from torch import nn
+
+import neurocomp as nc
+from neurocomp.placement.check import check_placement, usage
+from neurocomp.placement.placer import traffic
+from support import Chain, changed, one_layer
+
+
+def convolutional(*layers, shape=(2, 10, 10)):
+    neurons = (snn.Leaky(0.9, reset_mechanism="zero", init_hidden=True) for _ in layers)
+    model = nn.Sequential(*(part for pair in zip(layers, neurons, strict=True) for part in pair))
+    return nc.from_snntorch(model, torch.zeros(2, *shape))
+
+
+def two_layers(sizes=(50, 90, 30)):
+    neurons = [snn.Leaky(0.9, reset_mechanism="zero") for _ in sizes[1:]]
+    return Chain(sizes, neurons, bias=False).network()
+
+
+@pytest.mark.parametrize("options", [{}, {"stride": 2, "padding": 1}, {"groups": 2, "dilation": 2}])
+def test_axons_are_those_of_torchs_convolution(options):
+    layers = nn.Conv2d(2, 4, 3, bias=False), nn.Conv2d(4, 6, 3, bias=False, **options)
+    program = nc.compile(convolutional(*layers), changed(core={"neurons": 23}))
+    cores, count = program.placement.cores, len(program.placement.sites)
+    inputs, outputs = np.zeros((2, count))
+    for layer, shape, name in zip(layers, [(2, 10, 10), (4, 8, 8)], "13", strict=True):
+        nn.init.ones_(layer.weight)
+        feeds = layer(torch.eye(np.prod(shape)).reshape(-1, *shape)).flatten(1).detach().numpy() > 0
+        reaches = feeds @ (cores[name][:, None] == np.arange(count))  # [source, core]
+        inputs += reaches.sum(0)
+    outputs = np.bincount(cores["1"], reaches.sum(1), count)
+    used = usage(program)[0]
+    assert np.array_equal(used["input_axons"], inputs)
+    assert np.array_equal(used["output_axons"], outputs)
+
+
+def test_memory_is_what_the_weights_and_traces_take():
+    weights = np.random.default_rng(0).uniform(0.1, 0.5, (30, 40))
+    assert usage(nc.compile(one_layer(weights).network()))[0]["synapse_bytes"].sum() == 1200
+    plastic = nc.compile(one_layer(weights, rule=nc.rules.stdp()).network())
+    assert usage(plastic)[0]["synapse_bytes"].sum() == 1200 + 2 * 40 + 30
+
+
+def test_storage_is_chosen_by_cost():
+    weights = np.random.default_rng(0).uniform(0.1, 0.5, (30, 40))
+    pruned = weights * (np.random.default_rng(1).random(weights.shape) < 0.1)
+    image = convolutional(nn.Conv2d(2, 4, 3, bias=False))
+    for network, profile, storage in [
+        (one_layer(weights).network(), "loihi2", "dense"),
+        (one_layer(pruned).network(), "loihi2", "sparse"),
+        (one_layer(pruned, rule=nc.rules.stdp()).network(), "loihi2", "dense"),
+        (image, "loihi2", "shared"),
+        (image, changed(synapse={"shared_kernels": False}), "dense"),
+    ]:
+        assert nc.compile(network, profile).placement.storage == (storage,)
+
+
+@pytest.mark.parametrize(
+    ("key", "limit", "cores"),
+    [
+        ("neurons", 16, 8),
+        ("accumulators", 16, 8),
+        ("synapse_bytes", 1000, 8),
+        ("total_bytes", 2000, 5),
+        ("output_axons", 30, 3),
+        ("input_axons", 90, 2),
+        ("neuron_settings", 1, 2),
+    ],
+)
+def test_each_limit_is_enforced_and_checked(key, limit, cores):
+    network, chip = two_layers(), changed(core={key: limit})
+    roomy, tight = nc.compile(network), nc.compile(network, chip)
+    assert len(roomy.placement.sites) == 1 and len(tight.placement.sites) == cores
+    assert usage(tight)[0][key].max() <= limit
+    with pytest.raises(nc.NeurocompError, match=f"core.{key}"):
+        check_placement(replace(roomy, profile=chip))
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [
+        (
+            {"core": {"input_axons": 40}},
+            "lif1: neuron 0 alone needs 50 input.*\n  lif2: .* 90 input",
+        ),
+        ({"core": {"synapse_bytes": 60}}, "lif2: neuron 0 alone needs 90 synapse bytes"),
+        ({"core": {"neurons": 5, "output_axons": 4}}, "lif1: .* 6 output axons"),
+        (
+            {"core": {"neurons": 5}, "system": {"chips": 1, "cores_per_chip": 20}},
+            "needs 24 cores; the system has 20",
+        ),
+    ],
+)
+def test_what_does_not_fit_is_named(limits, message):
+    with pytest.raises(nc.NeurocompError, match=message):
+        nc.compile(two_layers(), changed(**limits))
+
+
+def test_a_network_fits_a_system_with_no_core_to_spare():
+    chip = changed(core={"neurons": 5}, system={"chips": 1, "cores_per_chip": 24})
+    assert len(nc.compile(two_layers(), chip).placement.sites) == 24
+
+
+def test_traffic_is_shorter_than_at_random():
+    network = convolutional(nn.Conv2d(2, 4, 3), nn.Conv2d(4, 4, 3), shape=(2, 20, 20))
+    program = nc.compile(network, changed(core={"neurons": 40}))
+    sites, messages = program.placement.sites, traffic(program)
+
+    def hops(sites):
+        row, column = np.divmod(sites // 4, 8)
+        column = np.where(row % 2, 7 - column, column)
+        return (messages * (abs(row[:, None] - row) + abs(column[:, None] - column))).sum()
+
+    assert hops(sites) < 0.5 * hops(np.random.default_rng(0).permutation(sites))
+
+
+def test_a_placement_is_stored(tmp_path):
+    program = nc.compile(two_layers(), changed(core={"neurons": 7}))
+    program.save(tmp_path / "a.ncp")
+    loaded = nc.load(tmp_path / "a.ncp")
+    assert np.array_equal(loaded.placement.sites, program.placement.sites)
+    assert np.array_equal(usage(loaded)[0]["total_bytes"], usage(program)[0]["total_bytes"])

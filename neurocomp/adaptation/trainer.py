@@ -138,8 +138,10 @@ class Trainer:
         signals = [
             (name, signal) for name in self.known.neurons for signal in ("spikes", "membrane")
         ]
-        signals += [(output.population, "membrane") for output in self._readouts.values()]
-        self._stepper = Stepper(self._running[0], self._running[1], samples, tuple(signals))
+        signals += [(output.population, output.signal) for output in self.known.network.outputs]
+        self._stepper = Stepper(
+            self._running[0], self._running[1], samples, tuple(dict.fromkeys(signals))
+        )
 
     def _before_model(self, model: nn.Module, args: Any, kwargs: Any) -> None:
         if self._is_paused:
@@ -200,6 +202,9 @@ class Trainer:
         tensors = {"spikes": returned[0], "membrane": returned[-1] if is_sequence else module.mem}
         if is_sequence and len(returned) == 1:
             del tensors["membrane" if hasattr(module, "rnn") else "spikes"]
+        for key in neurons.STATES.get(kind or type) or ():  # such as a current that is returned
+            if (name, neurons.SIGNALS[key]) in self._at(step):
+                tensors.setdefault(neurons.SIGNALS[key], getattr(module, key))
 
         exact = {}
         for signal, tensor in tensors.items():
@@ -209,7 +214,7 @@ class Trainer:
             given = torch.from_numpy(values).to(tensor).reshape(tensor.shape)
             size = neurons.spike_size(module).detach() if signal == "spikes" else 1
             exact[id(tensor)] = _straight_through(tensor, given * size)
-        for key in () if is_sequence else ("spk", "mem"):
+        for key in neurons.STATES.get(kind or type) or ():
             if id(getattr(module, key, None)) in exact:
                 setattr(module, key, exact[id(getattr(module, key))])
         if not is_sequence:

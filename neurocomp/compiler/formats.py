@@ -19,7 +19,6 @@ InputRange = tuple[float, float]
 
 # Without calibration: how many steps of its largest input a membrane may add up.
 _INTEGRATED_STEPS = 32
-_FEWEST_LEVELS = 256
 _MOST_PLANES = 8
 _SPARE_AXONS = 32  # for biases and resets
 
@@ -104,7 +103,8 @@ def bit_planes(network: Network, chip: Profile, name: str) -> int:
 def _graded(
     network: Network, chip: Profile, sender: tuple[str, str], low: float, high: float
 ) -> InputFormat:
-    """As fine a step as leaves the weights all their bits, at the profile's lowest exponent."""
+    """As fine a step as leaves the weights all their bits, at the profile's lowest exponent, but
+    with no fewer bits than they have."""
     largest, limits = max(-low, high), chip.synapse
     if chip.spike.payload_bits < 2:
         levels = 2 ** (bit_planes(network, chip, sender[0]) - (low < 0)) - 1
@@ -117,7 +117,7 @@ def _graded(
         if (c.source, c.signal) == sender and (peaks := c.wiring.peaks(c.weights)).any():
             sums = c.wiring.extreme_sums(c.weights, network.sizes[c.source], low, high)
             in_mantissas = fixed.MAX_WEIGHT * sums[peaks > 0] / peaks[peaks > 0]
-            step = max(step, min(in_mantissas.max() / room, largest / _FEWEST_LEVELS))
+            step = max(step, min(in_mantissas.max() / room, largest / 2**limits.weight_bits))
     step = 2.0 ** math.ceil(math.log2(step))  # so that counts and pixel values stay exact
     return InputFormat(True, step, math.floor(low / step), math.ceil(high / step))
 

@@ -31,11 +31,12 @@ _WITH_MEMBRANE_IN_CURRENT = {
 _REWRITTEN = {*_WITH_MEMBRANE_IN_CURRENT, euler(None, synaptic=True)}
 
 
-def _needs_clock(population: Population, timing: Timing) -> bool:
+def _needs_clock(network: Network, population: Population, timing: Timing) -> bool:
     """Whether it must be kept still between its steps, or until its first input has arrived."""
     values = population.parameters
     is_restless = "rest" in values or ("threshold" in values and values["threshold"].min() <= 0)
-    return bool(is_restless or timing.period > 1)
+    sends_bias = _sends_membrane(network, population) and network.bias(population.name).any()
+    return bool(is_restless or sends_bias or timing.period > 1)
 
 
 def _sends_membrane(network: Network, population: Population) -> bool:
@@ -134,7 +135,9 @@ def choose_neuron(
     network: Network, population: Population, chip: Profile, timing: Timing
 ) -> Neuron:
     if any(_stock_obstacles(network, population, chip, timing)):
-        return microcode.to_integers(population.neuron, chip, _needs_clock(population, timing))
+        return microcode.to_integers(
+            population.neuron, chip, _needs_clock(network, population, timing)
+        )
     options = dict(population.neuron.options)
     is_in_current = population.neuron in _WITH_MEMBRANE_IN_CURRENT
     reset = str(options.get("reset", "none")) if is_in_current else "zero"

@@ -126,15 +126,15 @@ def _few_columns(decays: np.ndarray, count: int, one: int) -> np.ndarray:
     distinct, index = np.unique(np.rint(decays * one), axis=1, return_inverse=True)
     if distinct.shape[1] <= count:
         return decays
-    from scipy.cluster.vq import kmeans, vq
+    from scipy.cluster.vq import kmeans2, vq
 
     points = np.log(np.maximum(one - distinct.T, 0.5))
     # Each centre starts as far as it can from the others, so that rare decays get one too.
     start = points[:1]
     while len(start) < count:
         start = np.vstack([start, points[vq(points, start)[1].argmax()]])
-    centres = kmeans(points, start)[0]
-    chosen: np.ndarray = centres[vq(points, centres)[0][index.ravel()]]
+    centres, labels = kmeans2(points, start, minit="matrix")
+    chosen: np.ndarray = centres[labels[index.ravel()]]
     return 1 - np.exp(chosen.T) / one
 
 

@@ -1,5 +1,6 @@
 """The placement pass."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from neurocomp.errors import UnsupportedError
 from neurocomp.placement.check import axons, check_placement
 from neurocomp.placement.model import bundles_by_layer, choose_storage, tile_coordinates
 from neurocomp.placement.packing import LayerDemand, Packing, pack
-from neurocomp.program import Placement, Program
+from neurocomp.program import Placement, Program, Synapses
 from neurocomp.program.parts import Storage
 from neurocomp.storage import frozen
 
@@ -21,16 +22,21 @@ _FEW_CORES = 128
 def place(program: Program) -> Program:
     system = program.profile.system
     assert system
-    storage = tuple(choose_storage(program, synapses) for synapses in program.synapses)
-    try:
-        packing = _fewest_cores(program, storage)
-        if (count := len(packing.used)) > (available := system.chips * system.cores_per_chip):
-            raise UnsupportedError(
-                f"it needs {count:,} cores; the system has {available:,} (system.chips). Use fewer "
-                "neurons, or fewer or narrower weights."
-            )
-    except UnsupportedError as error:
-        raise UnsupportedError(f"cannot run on {program.profile.name}\n  {error}") from None
+    available, problems = system.chips * system.cores_per_chip, []
+    for storage in _storages(program):
+        try:
+            packing = _fewest_cores(program, storage)
+        except UnsupportedError as error:
+            problems.append(str(error))
+            continue
+        if (count := len(packing.used)) <= available:
+            break
+        problems.append(
+            f"it needs {count:,} cores; the system has {available:,} (system.chips). Use fewer "
+            "neurons, or fewer or narrower weights."
+        )
+    else:
+        raise UnsupportedError(f"cannot run on {program.profile.name}\n  {problems[0]}")
     # Numbered from the input on, which is where a system's host is.
     cores = {x.name: frozen(count - 1 - packing.cores[x.name], np.int32) for x in program.layers}
     placed = program.with_placement(Placement(cores, frozen(np.arange(count)), storage))
@@ -38,6 +44,22 @@ def place(program: Program) -> Program:
         placed = _shorten_traffic(placed)
     check_placement(placed)
     return placed
+
+
+def _storages(program: Program) -> Iterator[tuple[Storage, ...]]:
+    """The one with the fewest bits, then one that saves axons by leaving out zeros."""
+    cheapest = tuple(choose_storage(program, synapses) for synapses in program.synapses)
+    yield cheapest
+    without_zeros: tuple[Storage, ...] = tuple(
+        "sparse" if kind == "dense" and not s.rule and _has_gaps(program, s) else kind
+        for s, kind in zip(program.synapses, cheapest, strict=True)
+    )
+    if without_zeros != cheapest:
+        yield without_zeros
+
+
+def _has_gaps(program: Program, synapses: Synapses) -> bool:
+    return program.wiring(synapses).kind == "sparse" or not synapses.mantissas.all()
 
 
 def _fewest_cores(program: Program, storage: tuple[Storage, ...]) -> Packing:

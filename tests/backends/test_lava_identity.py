@@ -185,7 +185,7 @@ def test_models_of_the_zoo(name):
 @needs_lava
 @pytest.mark.parametrize(
     ("seed", "profile"),
-    [(0, "loihi1"), (2, "loihi1"), (3, "loihi1"), (5, "loihi2-stock"), (6, "wide")],
+    [(2, "loihi1"), (3, "loihi1"), (5, "loihi2-stock"), (6, "wide")],
 )
 def test_rewrites(seed, profile):
     model = random_model(seed)

@@ -26,6 +26,7 @@ MODELS = [
     "batch_norm_and_max_pool-after",
     "residual_sum_and_scaling",
     "delay_line-3",
+    "tutorial_fully_connected",
 ]
 
 

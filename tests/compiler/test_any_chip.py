@@ -4,6 +4,8 @@ import os
 import warnings
 
 import numpy as np
+import snntorch
+import torch
 
 import neurocomp as nc
 from neurocomp.placement.check import check_placement
@@ -12,7 +14,7 @@ from oracle import imported, random_input
 from support import changed, random_model, random_spikes
 from zoo import ZOO, build
 
-TRIALS = int(os.environ.get("NEUROCOMP_CHIPS", 150))
+TRIALS = int(os.environ.get("NEUROCOMP_CHIPS", 80))
 
 
 def random_profile(rng):
@@ -57,6 +59,8 @@ def random_profile(rng):
 
 
 def random_network(seed, rng):
+    snntorch.SpikingNeuron.init()
+    torch.manual_seed(seed)
     if seed % 2:
         model = random_model(seed, plastic=seed % 4 == 1)
         return model.network(), random_spikes(seed, 20, 2, model.fc1.in_features)

@@ -102,6 +102,13 @@ def test_what_does_not_fit_is_named(limits, message):
         nc.compile(two_layers(), changed(**limits))
 
 
+def test_zeros_are_left_out_where_axons_are_short():
+    weights = np.random.default_rng(0).uniform(0.1, 0.5, (4, 60))
+    weights[:2, :20] = weights[2:, 40:] = 0
+    program = nc.compile(one_layer(weights).network(), changed(core={"input_axons": 40}))
+    assert program.placement.storage == ("sparse",) and len(program.placement.sites) == 2
+
+
 def test_a_network_fits_a_system_with_no_core_to_spare():
     chip = changed(core={"neurons": 5}, system={"chips": 1, "cores_per_chip": 24})
     assert len(nc.compile(two_layers(), chip).placement.sites) == 24

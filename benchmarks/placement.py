@@ -70,6 +70,8 @@ NETWORKS = {
     "dense 784-1000-1000-10": lambda: dense(784, 1000, 1000, 10),
     "convolutional 32x32, 2-16-32-32": lambda: convolutional(32, 2, 16, 32, 32),
     "sparse 2 x 10,000": lambda: sparse(10_000, 2, 1000),
+    "random sparse 2 x 100,000": lambda: sparse(100_000, 2, 100_000),
+    "convolutional 32x32, 3-64-128-128": lambda: convolutional(32, 3, 64, 128, 128),
     "dense 100-1,000,000": lambda: dense(100, 1_000_000),
     "convolutional 145x145, 4 x 12": lambda: convolutional(145, 12, 12, 12, 12, 12),
     "sparse 4 x 250,000": lambda: sparse(250_000, 4, 1000),
@@ -78,7 +80,7 @@ NETWORKS = {
 
 
 def fewest_cores(program: nc.Program) -> int:
-    """No placement needs fewer: every neuron, synapse and state word has to be somewhere."""
+    """Every neuron, synapse and state word has to be somewhere. Axons are left out of it."""
     core, used = program.profile.core, usage(program)[0]
     axon_bytes = core.axon_bytes * (used["input_axons"] + used["output_axons"]).sum()
     kernels = used["synapse_bytes"].sum() * ("shared" in program.placement.storage)
@@ -95,9 +97,11 @@ def measure(name: str, profile: str) -> None:
     program = nc.compile(network, profile)
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     cores, bound = len(program.placement.sites), fewest_cores(program)
+    used, core = usage(program)[0], program.profile.core
+    axons = max(used[key].mean() / getattr(core, key) for key in ("input_axons", "output_axons"))
     print(
         f"{name:34}{profile:8}{seconds:6.1f} s {peak / 2**20:5.2f} GiB {cores:6} cores, "
-        f"at least {bound} (+{cores / bound - 1:.0%})"
+        f"at least {bound} (+{cores / bound - 1:.0%}), axons {axons:.0%} used"
     )
 
 

@@ -15,7 +15,13 @@ def print_json(document: Any) -> None:
 
 
 def print_table(title: str, rows: list[dict[str, str]]) -> None:
-    table = Table(title=title.capitalize(), title_justify="left", title_style="bold", box=None)
+    table = Table(
+        title=title.capitalize(),
+        title_justify="left",
+        title_style="bold",
+        box=None,
+        padding=(0, 0, 0, 1),
+    )
     for column in rows[0]:
         table.add_column(column, overflow="fold")
     for row in rows:

@@ -5,6 +5,7 @@ A neuron needs an output axon for each core that it reaches, so its targets are 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -17,12 +18,12 @@ from neurocomp.placement.model import (
     limits_of,
     neuron_bytes,
 )
-from neurocomp.placement.orders import candidate_orders
+from neurocomp.placement.orders import best_order
 from neurocomp.program import Layer, Program
 
 _NEURONS, _SYNAPSES, _BYTES, _INPUTS, _OUTPUTS, _ACCUMULATORS, _SETTINGS = range(len(RESOURCES))
 _OPEN_CORES = 48  # how many of the latest a new layer tries to share
-_TRIAL_CORES = 24  # how many an order is judged by
+_TRIAL_CORES = 64  # how many an order is judged by
 _ROUNDS = 24
 _SLIVER = 0.03
 _WAYS_OUT = {
@@ -129,21 +130,12 @@ class LayerDemand:
             if need > limit
         )
 
-    def best_order(self) -> np.ndarray:
-        """The one that gets most neurons on a core. Later candidates are tried while they gain."""
-        best, best_score, misses = np.arange(self.layer.size), 0.0, 0
-        for order in candidate_orders(self.layer, self.shape, self.bundles):
-            placed, cores, fill = 0, 0, 1.0
-            for run, taken in self.runs(order, self.limits):
-                placed, cores, fill = placed + len(run), cores + 1, (taken / self.limits).max()
-                if cores == _TRIAL_CORES:
-                    break
-            score = placed / (cores - 1 + fill)
-            if score > best_score * 1.001:
-                best, best_score, misses = order, score, 0
-            elif ((misses := misses + 1) == 2 and best_score > score) or cores == 1:
-                break
-        return best
+    def score(self, order: np.ndarray) -> float:
+        """How near its first cores come to having all the neurons that they may."""
+        placed, cores, fill = 0, 0, 1.0
+        for run, taken in islice(self.runs(order, self.limits), _TRIAL_CORES):
+            placed, cores, fill = placed + len(run), cores + 1, (taken / self.limits).max()
+        return 1.0 if cores == 1 else float(placed / (cores - 1 + fill) / self.limits[_NEURONS])
 
 
 @dataclass
@@ -205,7 +197,7 @@ def _fill(
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Each core that gets a run of the layer: first those that have room left, then new ones."""
     if demand.order is None:
-        demand.order = demand.best_order()
+        demand.order = best_order(demand.layer, demand.shape, demand.bundles, demand.score)
     neurons = demand.order
     for core in reversed(range(max(len(used) - _OPEN_CORES, 0), len(used))):
         room = demand.limits - used[core]

@@ -130,13 +130,24 @@ def tables(summary: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
     """Without the columns that say nothing, so that the rest fits a screen."""
     result = {}
     for title in _TABLES:
-        rows, hidden = summary[title], {"equations", "size", "dendrites", *_NOTES}
+        rows, hidden = (
+            list(map(_condensed, summary[title])),
+            {"equations", "size", "dendrites", *_NOTES},
+        )
         hidden |= {k for k, usual in _USUAL.items() if all(row.get(k) == usual for row in rows)}
         result[title] = [
             {k: _FORMATS.get(k, _text)(v) for k, v in row.items() if k not in hidden}
             for row in rows
         ]
     return result
+
+
+def _condensed(row: dict[str, Any]) -> dict[str, Any]:
+    if "exponent" not in row:
+        return row
+    sign = {"mixed": "±", "excitatory": "+", "inhibitory": "-"}[row["sign"]]
+    rest = {k: v for k, v in row.items() if k not in ("kind", "sign", "bits", "exponent")}
+    return rest | {"weights": f"{sign}{row['bits']} bits, 2^{row['exponent']}"}
 
 
 def _text(value: Any) -> str:

@@ -114,6 +114,12 @@ def test_a_network_fits_a_system_with_no_core_to_spare():
     assert len(nc.compile(two_layers(), chip).placement.sites) == 24
 
 
+def test_a_deep_convolution_is_cut_into_the_best_patches():
+    """16 places' axons serve 2x2 outputs inside the image and 3x3 at its corner: 9 patches."""
+    network = convolutional(nn.Conv2d(8, 4, 3, padding=1, bias=False), shape=(8, 8, 8))
+    assert len(nc.compile(network, changed(core={"input_axons": 128})).placement.sites) == 9
+
+
 def test_traffic_is_shorter_than_at_random():
     network = convolutional(nn.Conv2d(2, 4, 3), nn.Conv2d(4, 4, 3), shape=(2, 20, 20))
     program = nc.compile(network, changed(core={"neurons": 40}))

@@ -43,8 +43,9 @@ def test_a_saved_program_is_the_same_program(seed, tmp_path):
     assert np.array_equal(before.weights["fc1"], after.weights["fc1"])
 
 
-@pytest.mark.parametrize(("name", "read"), [("v1.ncp", nc.load), ("v1.nir", nc.read_nir)])
-def test_version_1_files_give_the_results_that_they_gave(name, read):
+@pytest.mark.parametrize("name", ["v1.ncp", "v1.nir", "v2.ncp", "v2.nir", "v2-loihi1.ncp"])
+def test_stored_files_give_the_results_that_they_gave(name):
+    read = nc.load if name.endswith(".ncp") else nc.read_nir
     expected = np.load(STORED / f"{name}.npz")
     result = nc.run(read(STORED / name), expected["input"], learn=True)
     assert np.array_equal(result.output, expected["output"])

@@ -125,7 +125,7 @@ def trained(name: str, seed: int, data: Data, cache: Path) -> Classifier:
 
 
 def scores(name: str, model: Classifier, data: Data, test: Data) -> Iterator[tuple[str, float]]:
-    build, typical = MODELS[name][0], data[0][:CALIBRATION_SAMPLES]
+    (build, epochs), typical = MODELS[name], data[0][:CALIBRATION_SAMPLES]
     example = model.argument(typical[:2])
 
     def on_chip(source: Classifier, profile: str | Path, stock: bool = False) -> float:
@@ -143,10 +143,12 @@ def scores(name: str, model: Classifier, data: Data, test: Data) -> Iterator[tup
     yield "4 bits, naive", in_torch(naive(build, model, 4, False), test)
     yield "4 bits", on_chip(model, FOUR_BITS)
     adapted = nc.adapt(model, FOUR_BITS, example, input_range=(0, 1))
-    train(adapted, data, 1, 5e-4)
+    train(adapted, data, epochs // 2, 1e-3)
     score = on_chip(adapted, FOUR_BITS)
     assert score == in_torch(adapted, test)
     yield "4 bits, adapted", score
+    train(model, data, epochs // 2, 1e-3)
+    yield "float, trained as long", in_torch(model, test)
 
 
 def main() -> None:

@@ -71,7 +71,7 @@ def describe(error: ValidationError) -> str:
 def require_version(found: object, newest: int, kind: str) -> None:
     if found not in range(1, newest + 1):
         raise FileError(
-            f"the {kind} has format version {found}, and this neurocomp reads versions up to "
+            f"the {kind} has format version {found!r}, and this neurocomp reads versions up to "
             f"{newest}. If a newer neurocomp wrote it, upgrade."
         )
 

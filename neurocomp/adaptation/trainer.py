@@ -9,7 +9,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ import torch
 from torch import nn
 from torch.utils import _pytree as pytree
 
+from neurocomp.adaptation.grid import Grid
 from neurocomp.backends.cpu.stepper import Stepper, stepper_plan
 from neurocomp.backends.cpu.threads import single_threaded_blas
 from neurocomp.backends.job import Signal
@@ -26,7 +26,7 @@ from neurocomp.errors import UnsupportedError
 from neurocomp.frontends.snntorch import neurons
 from neurocomp.frontends.snntorch.importer import Import, read_again
 from neurocomp.frontends.snntorch.operations import tensors_in
-from neurocomp.network import Network, Scales
+from neurocomp.network import Network
 from neurocomp.placement import place
 from neurocomp.profile import Profile
 from neurocomp.program import Program
@@ -56,6 +56,7 @@ class Trainer:
         given = known.example.given(self._names)
         samples = {name: neurons.as_array(value).reshape(1, 1, -1) for name, value in given.items()}
         self._ranges = declared_ranges(known.network, samples, input_range)
+        self._grid: Grid | None = None
         program = self._compiled(known.network)
         if chip.core:  # so that a model that does not fit is refused before it is trained
             place(program)
@@ -109,20 +110,10 @@ class Trainer:
         return lower(self.rounded(network), self.chip, self._ranges)
 
     def rounded(self, network: Network) -> Network:
-        """With the weights that the chip gets, and the scales that give just those again."""
-        program = lower(network, self.chip, self._ranges, separates_outliers=False)
-        formats = program.formats | {x.name: x.payload for x in program.layers if x.payload}
-        scales = Scales(
-            self.chip.fingerprint,
-            {layer.name: layer.unit for layer in program.layers},
-            {
-                name: (form.step, form.low, form.high)
-                for name, form in formats.items()
-                if form.graded
-            },
-        )
-        weights = {c.name: program.weights(c.name) for c in network.connections if not c.rule}
-        return replace(network.with_weights(weights), scales=scales)
+        fresh = Grid(lower(network, self.chip, self._ranges, separates_outliers=False))
+        if not (self._grid and self._grid.still_serves(network, fresh)):
+            self._grid = fresh
+        return self._grid.rounded(network)
 
     def _tensors(self) -> list[torch.Tensor]:
         return [tensor.detach() for tensor in self.model.state_dict().values()]

@@ -74,6 +74,19 @@ def test_training_lowers_the_programs_loss_and_leaves_the_model(profile, tmp_pat
     model.load_state_dict(adapted.state_dict())  # the same keys, for users' checkpoints
 
 
+def test_the_grid_stays_until_the_weights_outgrow_it():
+    model, x = Chain([20, 30], [snn.Leaky(0.8)]), torch.zeros(5, 2, 20)
+    adapted = nc.adapt(model, FOUR_BITS, x)
+
+    def unit_after_scaling_by(factor):
+        adapted.fc1.weight.data *= factor
+        return nc.compile(nc.from_snntorch(adapted, x), FOUR_BITS).layers[0].unit
+
+    first = unit_after_scaling_by(1)
+    assert np.array_equal(unit_after_scaling_by(1.05), first)
+    assert not np.allclose(unit_after_scaling_by(3), first)
+
+
 @pytest.mark.parametrize(
     ("name", "reason"),
     [

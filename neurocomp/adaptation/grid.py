@@ -11,6 +11,11 @@ from neurocomp.program import Program
 # Training drives weights to where rounding is worst, which alone can make their error 1.7 times
 # that on a new grid.
 _TOLERATED = 2.0
+_NEGLIGIBLE = 0.005  # of the weights' own size
+
+
+def _norm(values: np.ndarray) -> float:
+    return float(np.linalg.norm(values.ravel()))
 
 
 class Grid:
@@ -43,7 +48,7 @@ class Grid:
         )
 
     def _error(self, connection: Connection) -> float:
-        return float(np.linalg.norm((self._weights(connection) - connection.weights).ravel()))
+        return _norm(self._weights(connection) - connection.weights)
 
     def rounded(self, network: Network) -> Network:
         """With the weights that the chip gets, and the scales that give just those again."""
@@ -57,7 +62,7 @@ class Grid:
         # A stock layer has one threshold, so its units must follow the model's thresholds.
         ratios = (self.scales.units[name] / fresh.scales.units[name] for name in self._stock)
         return all(np.allclose(ratio, ratio[0]) for ratio in ratios) and all(
-            self._error(c) <= _TOLERATED * fresh._error(c)
+            self._error(c) <= max(_TOLERATED * fresh._error(c), _NEGLIGIBLE * _norm(c.weights))
             for c in network.connections
             if not c.rule
         )

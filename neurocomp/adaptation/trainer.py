@@ -72,7 +72,8 @@ class Trainer:
         self._running: Any = program, stepper_plan(program)
         self._stepper: Stepper | None = None
         self._continued: Stepper | None = None  # that of the call before
-        self._latest: list[torch.Tensor] = []  # the membranes that the last call left
+        # The membranes that the last call left, each with a copy.
+        self._latest: list[tuple[torch.Tensor, torch.Tensor]] = []
         self._inputs: dict[str, np.ndarray] = {}
         self._steps: list[dict[Signal, np.ndarray]] = []
         self._calls: Counter[nn.Module] = Counter()
@@ -158,15 +159,16 @@ class Trainer:
         if self._is_paused or self._calls:
             return
         held: list[Any] = [*tensors_in((args[1:], kwargs))] or [getattr(module, "mem", None)]
-        addresses = {tensor.data_ptr() for tensor in self._latest}
-        carries_on = any(t is not None and t.data_ptr() in addresses for t in held)
-        if (
-            carries_on
-            and self._continued
-            and self._stepper
-            and self._continued.samples == self._stepper.samples
-        ):
-            self._stepper = self._continued
+        # Its own state, detached or cloned. Only the address tells all zeros from a reset.
+        carries_on = any(
+            given is not None
+            and given.equal(values)
+            and (given.data_ptr() == left.data_ptr() or bool(values.any()))
+            for given in held
+            for left, values in self._latest
+        )
+        if carries_on and self._continued and self._stepper:
+            self._stepper.carry_on_from(self._continued)
         self._latest = []
 
     def _at(self, step: int) -> dict[Signal, np.ndarray]:
@@ -209,7 +211,8 @@ class Trainer:
             if id(getattr(module, key, None)) in exact:
                 setattr(module, key, exact[id(getattr(module, key))])
         if not is_sequence:
-            self._latest = [*self._latest[-len(self.known.neurons) :], module.mem]
+            left = module.mem.detach(), module.mem.detach().clone()
+            self._latest = [*self._latest[-len(self.known.neurons) :], left]
         return pytree.tree_map(lambda value: exact.get(id(value), value), output)
 
     def _after_model(self, _model: nn.Module, _args: Any, output: Any) -> Any:

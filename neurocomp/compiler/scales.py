@@ -20,7 +20,8 @@ from neurocomp.program import Approximation, InputFormat, Synapses
 
 # In thresholds. Without calibration, a voltage further below zero than this may saturate.
 _VOLTAGE_ROOM = 128.0
-_FINEST_THRESHOLD = 128  # in units of the input
+_WORST_STEPS = 256  # and so may one that has added up more steps of the largest input
+_FINEST_THRESHOLD, _FINEST_INPUT = 128, 256  # in units of the input
 _COARSEST_STEP = 16  # of the input, in steps of the weights
 
 
@@ -105,10 +106,12 @@ def choose_scale(
         seen = (np.maximum(peak[name], threshold) for peak in (peaks.inputs, peaks.states))
         finest = finest_unit(*(HEADROOM * values for values in seen))
     else:
-        finest = finest_unit(worst_now, np.maximum(_VOLTAGE_ROOM * threshold, 4 * worst_now))
-        # The worst case too, while rounding the input down stays small beside the threshold.
-        is_static = not any(c.rule for c in connections)
-        finest = np.maximum(finest, np.minimum(safe, threshold / _FINEST_THRESHOLD) * is_static)
+        room = np.minimum(_VOLTAGE_ROOM * threshold, _WORST_STEPS * worst_now)
+        finest = finest_unit(worst_now, np.maximum(room, 4 * worst_now))
+        # The worst case too, if there is one, while rounding the input down stays small.
+        coarsest = np.minimum(threshold / _FINEST_THRESHOLD, worst_now / _FINEST_INPUT)
+        applies = np.isfinite(safe) & (not any(c.rule for c in connections))
+        finest = np.maximum(finest, np.minimum(safe, coarsest) * applies)
     finest = np.where(finest > 0, finest, finest.max() or 1.0)
 
     # The leading connection gets its ideal step, and so fills its range of mantissas.

@@ -104,6 +104,18 @@ def test_a_layer_read_by_its_membrane_keeps_its_precision():
     assert np.abs(fixed - exact).max() < 0.03 * np.abs(exact).max()
 
 
+@pytest.mark.parametrize("beta", [0.999, 1.0])
+@pytest.mark.parametrize("profile", ["loihi2", "loihi1"])
+def test_small_inputs_add_up_in_a_slow_neuron(beta, profile):
+    weights = np.random.default_rng(0).uniform(0, 0.01, (8, 4))
+    network, x = (
+        one_layer(weights, beta=beta, reset="subtract").network(),
+        random_spikes(0, 20000, 1, 4),
+    )
+    exact, fixed = (nc.run(m, x).output.sum() for m in (network, nc.compile(network, profile)))
+    assert exact > 300 and fixed == pytest.approx(exact, rel=0.05)
+
+
 def test_whole_number_inputs_stay_exact():
     network = one_layer([[0.25, -0.125]], beta=0.5, threshold=40.0).network()
     x = np.random.default_rng(0).integers(0, 256, (50, 3, 2), np.uint8)

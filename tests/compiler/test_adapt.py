@@ -74,6 +74,25 @@ def test_training_lowers_the_programs_loss_and_leaves_the_model(profile, tmp_pat
     model.load_state_dict(adapted.state_dict())  # the same keys, for users' checkpoints
 
 
+def test_state_carries_over_an_update_and_ends_at_a_reset():
+    model = nn.Sequential(
+        nn.Linear(1, 1, bias=False), snn.Leaky(1.0, 100.0, init_hidden=True, output=True)
+    )
+    nn.init.ones_(model[0].weight)
+    adapted, x = nc.adapt(model, "loihi2", torch.ones(2, 1)), torch.ones(1, 1)
+
+    def membrane():
+        return pytest.approx(adapted(x)[1].item(), rel=0.02)
+
+    assert (membrane(), membrane()) == (1, 2)
+    adapted[0].weight.data *= 0.5
+    assert membrane() == 2.5
+    adapted[1].mem = adapted[1].mem.detach().clone()
+    assert membrane() == 3
+    adapted[1].mem.detach().zero_()
+    assert membrane() == 0.5
+
+
 def test_the_grid_stays_until_the_weights_outgrow_it():
     model, x = Chain([20, 30], [snn.Leaky(0.8)]), torch.zeros(5, 2, 20)
     adapted = nc.adapt(model, FOUR_BITS, x)

@@ -110,6 +110,11 @@ class Block:
             tape.play(steps, self.samples)
         return signals
 
+    def take_state(self, other: "Block") -> None:
+        """From a block of the same neurons."""
+        self._states = dict(zip(self._states, other._states.values(), strict=True))
+        self._tracks = other._tracks
+
     def idle(self, stage: Stage, steps: int) -> None:
         """Step one stage's neurons without input, as a chip does until the first arrives."""
         tape, tracks = Tape(), dict(self._tracks)

@@ -34,6 +34,21 @@ class Stepper:
         for stage in plan.stages:
             self._block.idle(stage, stage.lag)
 
+    def carry_on_from(self, earlier: "Stepper") -> None:
+        """Take over its state, also if the weights have changed, unless the scales have too."""
+        ours, theirs = (
+            (
+                s.samples,
+                s.program.network.scales,
+                s.plan.history,
+                [x.neuron for x in s.program.layers],
+            )
+            for s in (self, earlier)
+        )
+        if ours == theirs:
+            self._past = earlier._past
+            self._block.take_state(earlier._block)
+
     def advance(self, inputs: Mapping[str, np.ndarray]) -> dict[Signal, np.ndarray]:
         """From [T, B, size] inputs to the signals, in the model's units."""
         steps, tracks = len(next(iter(inputs.values()))), dict[Sender, Track]()

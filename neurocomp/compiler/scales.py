@@ -21,7 +21,8 @@ from neurocomp.program import Approximation, InputFormat, Synapses
 # In thresholds. Without calibration, a voltage further below zero than this may saturate.
 _VOLTAGE_ROOM = 128.0
 _WORST_STEPS = 256  # and so may one that has added up more steps of the largest input
-_FINEST_THRESHOLD, _FINEST_INPUT = 128, 256  # in units of the input
+# In units of the input: the threshold, and what leaks from it in a step.
+_FINEST_THRESHOLD, _FINEST_LEAK = 128, 12
 _COARSEST_STEP = 16  # of the input, in steps of the weights
 
 
@@ -108,10 +109,13 @@ def choose_scale(
     else:
         room = np.minimum(_VOLTAGE_ROOM * threshold, _WORST_STEPS * worst_now)
         finest = finest_unit(worst_now, np.maximum(room, 4 * worst_now))
-        # The worst case too, if there is one, while rounding the input down stays small.
-        coarsest = np.minimum(threshold / _FINEST_THRESHOLD, worst_now / _FINEST_INPUT)
-        applies = np.isfinite(safe) & (not any(c.rule for c in connections))
-        finest = np.maximum(finest, np.minimum(safe, coarsest) * applies)
+        # The worst case too, while what rounding the input down adds up to stays small.
+        memory = np.divide(
+            worst_state, worst_input, np.ones(population.size), where=worst_input > 0
+        )
+        coarsest = threshold / np.maximum(_FINEST_THRESHOLD, _FINEST_LEAK * memory)
+        is_static = not any(c.rule for c in connections)
+        finest = np.maximum(finest, np.minimum(safe, coarsest) * is_static)
     finest = np.where(finest > 0, finest, finest.max() or 1.0)
 
     # The leading connection gets its ideal step, and so fills its range of mantissas.

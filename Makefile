@@ -20,7 +20,8 @@ lint: $(VENV)/ready
 benchmark: $(VENV)/ready $(PEERS)/ready
 	$(BIN)/python benchmarks/run.py --brian-python $(PEERS)/bin/python
 	$(BIN)/python benchmarks/models.py
-	$(BIN)/python benchmarks/import_size.py
+	$(BIN)/python benchmarks/import_size.py dense
+	$(BIN)/python benchmarks/import_size.py convolutional
 	$(BIN)/python benchmarks/placement.py
 
 # lava-nc declares Python 3.10 and numpy 1 only, but runs on later ones; see docs/lava.md.

@@ -35,7 +35,7 @@ def measure(workload: Workload, learn: bool, steps: int, samples: int) -> None:
         neurons = LIF(shape=(layer.size,), du=4095, dv=dv, vth=vth)
         if learn:
             rule = synapses.rule
-            engine = Loihi2FLearningRule(dw=rule.text(), rng_seed=rule.seed, **rule.constants())
+            engine = Loihi2FLearningRule(rng_seed=rule.seed, **rule.texts(), **rule.constants())
             dense = LearningDense(learning_rule=engine, **options)
             neurons.s_out.connect(dense.s_in_bap)
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from threading import Lock
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.backends.job import Job, Progress, Signal
+from neurocomp.backends.job import Job, Progress, Recording, Signal
 from neurocomp.data.arrays import as_inputs
 from neurocomp.data.streams import held
 from neurocomp.errors import NeurocompWarning, require, require_integer, unknown
@@ -29,7 +29,7 @@ class Result:
     outputs: dict[str, np.ndarray]
     spikes: dict[str, np.ndarray]
     voltages: dict[str, np.ndarray]
-    overflows: dict[str, int]  # by layer or plastic connection; counted on the cpu back end
+    overflows: dict[str, int]  # by layer or plastic connection
     _before: Network | Program
     _learned: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -101,7 +101,10 @@ def run(
         threads=threads,
         progress=_in_model_steps(progress, period) if progress else Job.progress,
     )
-    recording = import_module(f"neurocomp.backends.{backend}").execute(model, job)
+    recording = _execute(backend, model, job)
+    if backend != "cpu":  # Lava wraps silently; the same integers take the cpu a moment
+        silent = replace(job, signals=(), progress=Job.progress)
+        recording.overflows = _execute("cpu", model, silent).overflows
 
     def read(name: str, signal: str, shape: tuple[int, ...]) -> np.ndarray:
         values = recording.signals[name, signal][::period]
@@ -120,6 +123,11 @@ def run(
         model,
         recording.learned,
     )
+
+
+def _execute(backend: str, model: Network | Program, job: Job) -> Recording:
+    recording: Recording = import_module(f"neurocomp.backends.{backend}").execute(model, job)
+    return recording
 
 
 def _in_model_steps(progress: Progress, period: int) -> Progress:

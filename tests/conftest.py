@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 import snntorch
@@ -6,6 +8,9 @@ from hypothesis import settings
 
 import neurocomp as nc
 from support import one_layer, random_spikes
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the other worker has the other core
+    torch.set_num_threads(1)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")

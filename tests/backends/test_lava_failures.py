@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -28,10 +31,31 @@ def sabotage(monkeypatch, statement):
     monkeypatch.setattr(backend, "_WORKER", prelude + backend._WORKER)
 
 
-def leftovers():
-    listing = subprocess.run(["ps", "-A", "-ww", "-o", "args="], capture_output=True, text=True)
-    workers = [line for line in listing.stdout.splitlines() if "lava.worker import main" in line]
-    return workers, set(Path("/dev/shm").glob("psm_*"))
+def wait_until(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return condition()
+
+
+@contextmanager
+def leaving_nothing(folder, seconds=0):
+    """Other tests may be running Lava too. Our workers are those that name `folder`, and the
+    others' shared memory goes when they end."""
+
+    def workers():
+        listing = subprocess.check_output(["ps", "-A", "-ww", "-o", "args="], text=True)
+        return [x for x in listing.splitlines() if "lava.worker" in x and f"{folder}/" in x]
+
+    def memory():
+        return set(Path("/dev/shm").glob("psm_*"))
+
+    before = memory()
+    with patch.object(tempfile, "tempdir", str(folder)):
+        yield workers
+    assert wait_until(lambda: not workers(), seconds), workers()
+    new = memory() - before
+    assert wait_until(lambda: not new & memory(), 240)
 
 
 @needs_lava
@@ -44,26 +68,23 @@ def leftovers():
         ("time.sleep(3600)", "no progress for 8 s"),
     ],
 )
-def test_failures_inside_lava(monkeypatch, program, spikes, statement, message):
-    before = leftovers()
+def test_failures_inside_lava(monkeypatch, program, spikes, statement, message, tmp_path):
     sabotage(monkeypatch, statement)
     if "sleep" in statement:
         monkeypatch.setattr(supervisor, "STALL_SECONDS", 8)
-    with pytest.raises(nc.NeurocompError, match=message):
+    with leaving_nothing(tmp_path), pytest.raises(nc.NeurocompError, match=message):
         nc.run(program, spikes, "lava")
-    assert leftovers() == before
 
 
 @needs_lava
-def test_ctrl_c(program, spikes):
+def test_ctrl_c(program, spikes, tmp_path):
     def interrupt(done):
         if done:
+            assert workers()
             raise KeyboardInterrupt
 
-    before = leftovers()
-    with pytest.raises(KeyboardInterrupt):
+    with leaving_nothing(tmp_path) as workers, pytest.raises(KeyboardInterrupt):
         nc.run(program, spikes.repeat(100, axis=0), "lava", progress=interrupt)
-    assert leftovers() == before
 
 
 @needs_lava
@@ -74,15 +95,10 @@ def test_lava_ends_when_its_caller_is_killed(program, tmp_path):
         "die = lambda done: done and os.kill(os.getpid(), 9)\n"
         "nc.run(nc.load('net.ncp'), numpy.ones((10**6, 1, 20), bool), 'lava', progress=die)"
     )
-    before, environment = leftovers(), os.environ | {"TMPDIR": str(tmp_path)}
-    assert (
-        subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment).returncode
-        == -9
-    )
-    deadline = time.monotonic() + 20
-    while leftovers() != before and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert leftovers() == before
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with leaving_nothing(tmp_path, seconds=20):
+        done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment)
+        assert done.returncode == -9
 
 
 def test_without_lava_the_rest_works(program, tmp_path):

@@ -111,6 +111,13 @@ def test_overflow(reset):
     assert assert_identical(program, random_spikes(0, 300, 1, 40, rate=0.5)).overflows["lif1"] > 0
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_overflow_is_reported_on_each_back_end(backend):
+    program = edited(nc.compile(one_layer(np.ones((2, 40))).network()), {"exponent": 7})
+    with pytest.warns(nc.NeurocompWarning, match="lif1 10 times"):
+        nc.run(program, np.ones((5, 1, 40)), backend)
+
+
 @needs_lava
 def test_a_stock_current_that_overflows_for_long():
     program = nc.compile(imported(build("synaptic-zero-False")))

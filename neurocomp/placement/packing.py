@@ -22,7 +22,7 @@ from neurocomp.placement.orders import best_order
 from neurocomp.program import Layer, Program
 
 _NEURONS, _SYNAPSES, _BYTES, _INPUTS, _OUTPUTS, _ACCUMULATORS, _SETTINGS = range(len(RESOURCES))
-_OPEN_CORES = 48  # how many of the latest a new layer tries to share
+_OPEN_CORES = 512  # how many of the latest a new layer tries to share
 _TRIAL_CORES = 64  # how many an order is judged by
 _ROUNDS = 24
 _SLIVER = 0.03
@@ -145,7 +145,7 @@ class Packing:
 
 
 def pack(demands: dict[str, LayerDemand], share: float) -> Packing:
-    """New cores are filled to `share` of their memory, to leave some for the layers to come."""
+    """New cores are filled to `share` of their memory and input axons, for the layers to come."""
     from_later = {name: np.zeros(demand.layer.size) for name, demand in demands.items()}
     # What a layer reaches through feedback is known only once it is placed, so that is repeated.
     for _ in range(_ROUNDS):
@@ -212,7 +212,7 @@ def _fill(
             yield core, neurons[:count]
             neurons = neurons[count:]
     room = demand.limits.copy()
-    room[[_SYNAPSES, _BYTES]] *= share
+    room[[_SYNAPSES, _BYTES, _INPUTS]] *= share
     for run, taken in demand.runs(neurons, room):
         used.append(taken)
         yield len(used) - 1, run

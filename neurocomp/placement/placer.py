@@ -14,9 +14,9 @@ from neurocomp.program import Placement, Program, Synapses
 from neurocomp.program.parts import Storage
 from neurocomp.storage import frozen
 
-# Of a core's memory, for a layer that others may join. Small networks try each.
+# Of a core's memory and input axons, for a layer that others may join. Small networks try each.
 _SHARES = (1.0, 0.95, 0.85, 0.7)
-_FEW_CORES = 128
+_MOST_REPACKED, _MOST_SWAPPED = 512, 128  # cores
 
 
 def place(program: Program) -> Program:
@@ -40,7 +40,7 @@ def place(program: Program) -> Program:
     # Numbered from the input on, which is where a system's host is.
     cores = {x.name: frozen(count - 1 - packing.cores[x.name], np.int32) for x in program.layers}
     placed = program.with_placement(Placement(cores, frozen(np.arange(count)), storage))
-    if 2 * system.cores_per_tile < count <= _FEW_CORES:
+    if 2 * system.cores_per_tile < count <= _MOST_SWAPPED:
         placed = _shorten_traffic(placed)
     check_placement(placed)
     return placed
@@ -68,7 +68,7 @@ def _fewest_cores(program: Program, storage: tuple[Storage, ...]) -> Packing:
     best = pack(demands, _SHARES[0])
     for share in _SHARES[1:]:
         needed = np.ceil(np.sum(best.used, axis=0) / next(iter(demands.values())).limits).max()
-        if needed < len(best.used) <= _FEW_CORES and len(demands) > 1:
+        if needed < len(best.used) <= _MOST_REPACKED and len(demands) > 1:
             try:
                 best = min(best, pack(demands, share), key=lambda packing: len(packing.used))
             except UnsupportedError:  # more cores for one layer left another short of axons

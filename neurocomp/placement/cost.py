@@ -161,11 +161,7 @@ def _count_events(
     for name, plane in {(s.source, s.plane) for s in program.synapses if s.source in inputs}:
         form = program.formats[str(name)]
         for _, piece in pieces(inputs[str(name)]):
-            values = (
-                form.encode(str(name), piece)
-                if plane is None
-                else form.plane(str(name), piece, plane)
-            )
+            values = form.sent(str(name), piece, plane)
             events[name, plane] += np.count_nonzero(values, axis=(0, 1)) / samples
     names = [layer.name for layer in program.layers]
     for batch in sample_batches(inputs, sum(layer.size for layer in program.layers)):

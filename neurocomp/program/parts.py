@@ -48,8 +48,12 @@ class InputFormat:
         """The bits of its integers, in two's complement if they can be negative."""
         return max(self.high, -self.low - 1).bit_length() + (self.low < 0)
 
-    def plane(self, name: str, values: np.ndarray, bit: int) -> np.ndarray:
-        return (self.encode(name, values).astype(np.int16) >> bit & 1).astype(np.uint8)
+    def sent(self, name: str, values: np.ndarray, plane: int | None) -> np.ndarray:
+        """The integers, or only one bit of each."""
+        payloads = self.encode(name, values)
+        return (
+            payloads if plane is None else (payloads.astype(np.int16) >> plane & 1).astype(np.uint8)
+        )
 
     def __str__(self) -> str:
         if not self.graded:

@@ -15,7 +15,7 @@ def encode(name: str, signal: str, values: np.ndarray, form: InputFormat | None)
     if len(values) > 1 and not values.strides[0]:
         values = values[:1]
     if form and signal != "spikes" and len(values):
-        values, form = form.plane(name, values, int(signal)), None
+        values, form = form.sent(name, values, int(signal)), None
     if form is None or not form.graded or not len(values):
         bits = np.empty((*values.shape[:2], padded(values.shape[2]) // WORD), np.uint64)
         if values.strides[2] != values.itemsize:

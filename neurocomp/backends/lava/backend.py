@@ -70,9 +70,7 @@ def _write_job(folder: Folder, program: Program, job: Job) -> Request:
             path = folder.input(index, plane)
             payloads = np.lib.format.open_memmap(path, "w+", np.int16, values.shape)
             for place, piece in pieces(values):
-                payloads[place] = (
-                    form.encode(name, piece) if plane is None else form.plane(name, piece, plane)
-                )
+                payloads[place] = form.sent(name, piece, plane)
     program.save(folder.program)
     folder.request.write_text(request.model_dump_json(), "utf-8")
     return request

@@ -104,14 +104,11 @@ class Graph:
         self, index: int, synapses: Synapses, sources: list[Any], targets: list[Any]
     ) -> None:
         wiring, mantissas = self.program.wiring(synapses), synapses.mantissas.astype(np.int32)
-        # Lava's Conv ignores weight_exp, so a convolution's synapses are written out.
-        size, port = (
-            self.program.sources(synapses),
-            "v_out" if self.program.reads_membrane(synapses) else "s_out",
-        )
+        size = self.program.sources(synapses)
+        port = "v_out" if self.program.reads_membrane(synapses) else "s_out"
         if wiring.kind == "dense":
             matrix = wiring.dense(mantissas, size)
-        else:
+        else:  # Lava's Conv ignores weight_exp, so a convolution's synapses are written out
             matrix = csr_matrix(wiring.matrix(mantissas, size))
         for (source, columns), (target, rows) in product(sources, targets):
             weights = matrix[rows][:, columns]

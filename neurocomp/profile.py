@@ -129,6 +129,10 @@ def built_in_profiles() -> list[Profile]:
     return [load_profile(name) for name in _BUILT_IN]
 
 
+def as_profile(given: PathLike | Profile) -> Profile:
+    return given if isinstance(given, Profile) else load_profile(given)
+
+
 def load_profile(name_or_path: PathLike) -> Profile:
     path = _locate(name_or_path, Path())
     try:

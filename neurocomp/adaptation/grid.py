@@ -33,12 +33,11 @@ class Grid:
         self._steps: dict[str, tuple[np.ndarray, float]] = {}
         for c in (c for c in program.network.connections if not c.rule):
             parts = [s for s in program.synapses if s.connection == c.name and not s.plane]
-            coarse, fine, target = parts[0], parts[-1], program.layer(c.target)
+            coarse, fine = parts[0], parts[-1]
             bits = program.profile.synapse.weight_bits
             step = fixed.weight_grid(fine.sign_mode, bits)[0] * 2.0**fine.exponent
             largest = fixed.weight_grid(coarse.sign_mode, bits)[1] * 2.0**coarse.exponent
-            unit = np.tile(target.unit, target.dendrites) / program.source_format(fine).step
-            self._steps[c.name] = step * unit, largest / step
+            self._steps[c.name] = step * program.weight_unit(fine), largest / step
 
     def _weights(self, connection: Connection) -> np.ndarray:
         by_port, most = self._steps[connection.name]

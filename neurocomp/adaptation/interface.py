@@ -12,7 +12,7 @@ from neurocomp.adaptation.trainer import ATTRIBUTE, Trainer
 from neurocomp.errors import require
 from neurocomp.frontends.snntorch.importer import import_model, unwrapped
 from neurocomp.network import Network
-from neurocomp.profile import Profile, load_profile
+from neurocomp.profile import Profile, as_profile
 from neurocomp.storage import PathLike
 
 
@@ -48,7 +48,7 @@ def adapt(
     adapted = _copied(unwrapped(model))
     if earlier := vars(adapted).pop(ATTRIBUTE, None):
         earlier.remove_hooks()
-    chip = profile if isinstance(profile, Profile) else load_profile(profile)
+    chip = as_profile(profile)
     vars(adapted)[ATTRIBUTE] = Trainer(adapted, chip, import_model(adapted, example), input_range)
     return adapted
 

@@ -53,6 +53,9 @@ class Trainer:
             for position, output in enumerate(known.network.outputs)
             if output.population not in known.neurons and output.signal == "membrane"
         }
+        signals = [(name, signal) for name in known.neurons for signal in ("spikes", "membrane")]
+        signals += [(output.population, output.signal) for output in known.network.outputs]
+        self._signals = tuple(dict.fromkeys(signals))
         given = known.example.given(self._names)
         samples = {name: neurons.as_array(value).reshape(1, 1, -1) for name, value in given.items()}
         self._ranges = declared_ranges(known.network, samples, input_range)
@@ -127,13 +130,7 @@ class Trainer:
                 program = self._compiled(read_again(self.model, self.known))
             self._running = program, stepper_plan(program)
             self._compiled_from = [tensor.clone() for tensor in tensors]
-        signals = [
-            (name, signal) for name in self.known.neurons for signal in ("spikes", "membrane")
-        ]
-        signals += [(output.population, output.signal) for output in self.known.network.outputs]
-        self._stepper = Stepper(
-            self._running[0], self._running[1], samples, tuple(dict.fromkeys(signals))
-        )
+        self._stepper = Stepper(self._running[0], self._running[1], samples, self._signals)
 
     def _before_model(self, model: nn.Module, args: Any, kwargs: Any) -> None:
         if self._is_paused:
@@ -190,13 +187,14 @@ class Trainer:
             return output
         step, use = divmod(self._calls[module], len(self._populations[module]))
         self._calls[module] += 1
-        name, kind = self._populations[module][use], neurons.kind_of(module)
-        returned, is_sequence = list(tensors_in(output)), neurons.STATES.get(kind or type) is None
+        name, returned = self._populations[module][use], list(tensors_in(output))
+        states = neurons.STATES.get(neurons.kind_of(module) or type)
+        is_sequence = states is None
         tensors = {"spikes": returned[0], "membrane": returned[-1] if is_sequence else module.mem}
         if is_sequence and len(returned) == 1:
             del tensors["membrane" if hasattr(module, "rnn") else "spikes"]
-        for key in neurons.STATES.get(kind or type) or ():  # such as a current that is returned
-            if (name, neurons.SIGNALS[key]) in self._at(step):
+        for key in states or ():  # such as a current that is returned
+            if (name, neurons.SIGNALS[key]) in self._signals:
                 tensors.setdefault(neurons.SIGNALS[key], getattr(module, key))
 
         exact = {}
@@ -207,7 +205,7 @@ class Trainer:
             given = torch.from_numpy(values).to(tensor).reshape(tensor.shape)
             size = neurons.spike_size(module).detach() if signal == "spikes" else 1
             exact[id(tensor)] = _straight_through(tensor, given * size)
-        for key in neurons.STATES.get(kind or type) or ():
+        for key in states or ():
             if id(getattr(module, key, None)) in exact:
                 setattr(module, key, exact[id(getattr(module, key))])
         if not is_sequence:

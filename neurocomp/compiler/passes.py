@@ -26,7 +26,7 @@ from neurocomp.data.streams import Values
 from neurocomp.errors import UnsupportedError, require
 from neurocomp.network import Connection, Network, Population
 from neurocomp.placement import place
-from neurocomp.profile import Profile, load_profile
+from neurocomp.profile import Profile, as_profile
 from neurocomp.program import Approximation, InputFormat, Layer, Program, Synapses
 from neurocomp.rules.engine import connection_seed
 from neurocomp.storage import PathLike
@@ -48,7 +48,7 @@ def compile(
         isinstance(network, Network),
         f"compile takes a Network, not a {type(network).__name__}; see nc.from_snntorch",
     )
-    chip = profile if isinstance(profile, Profile) else load_profile(profile)
+    chip = as_profile(profile)
     samples = None if calibration is None else as_inputs(calibration, network.inputs)
     ranges = declared_ranges(network, samples, input_range)
     program = lower(network, chip, ranges, samples)

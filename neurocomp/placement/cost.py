@@ -11,7 +11,7 @@ from neurocomp.data.arrays import as_inputs, extent, sample_batches
 from neurocomp.data.streams import pieces
 from neurocomp.errors import require
 from neurocomp.placement.check import axons
-from neurocomp.placement.model import Bundle, tile_coordinates
+from neurocomp.placement.model import Bundle, count_chips, tile_coordinates
 from neurocomp.profile import Price
 from neurocomp.program import Program, Synapses
 from neurocomp.runtime import run
@@ -134,7 +134,7 @@ def estimate(
     # A step ends when the busiest core's last message has crossed the mesh.
     crossing = np.ptp(tiles, axis=0).sum() * prices.hop.ns
     step = max(time_by_core.max() + crossing * 1e-9, prices.shortest_step_ns * 1e-9)
-    chips = len(np.unique(placement.sites // system.cores_per_chip))
+    chips = count_chips(placement.sites, system)
     return Cost(
         program.profile.name,
         prices.sources,

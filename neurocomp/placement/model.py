@@ -180,6 +180,10 @@ def neuron_bytes(program: Program, layer: Layer, bundles: list[Bundle]) -> float
     return (words * limits.neuron.state_bits + sums) / 8
 
 
+def count_chips(sites: np.ndarray, system: System) -> int:
+    return len(np.unique(sites // system.cores_per_chip))
+
+
 def tile_coordinates(sites: np.ndarray, system: System) -> np.ndarray:
     """[sites, 2]. Chips lie in a row, and tiles are counted along a snake, so that neighbours in
     number are neighbours on the mesh."""

@@ -83,12 +83,16 @@ class Program:
     def voltage_unit(self, layer: str) -> np.ndarray:
         return self.layer(layer).unit / 2**self.profile.neuron.input_shift
 
+    def weight_unit(self, synapses: Synapses) -> np.ndarray:
+        """For each port, the model's weight that a mantissa of 1 stands for at exponent 0."""
+        target = self.layer(synapses.target)
+        return np.tile(target.unit, target.dendrites) / self.source_format(synapses).step
+
     def weights(self, connection: str) -> np.ndarray:
         """What a connection's integers stand for, in the model's units and layout."""
         parts = [s for s in self.synapses if s.connection == connection and not s.plane]
         total = sum(np.ldexp(s.mantissas, s.exponent, dtype=np.float64) for s in parts)
-        target = self.layer(parts[0].target)
-        unit = np.tile(target.unit, target.dendrites) / self.source_format(parts[0]).step
+        unit = self.weight_unit(parts[0])
         scaled = total * self.wiring(parts[0]).per_weight(parts[0].mantissas, unit)
         return scaled.astype(np.float32)
 

@@ -8,6 +8,7 @@ import numpy as np
 from neurocomp.network import Network
 from neurocomp.placement import Cost
 from neurocomp.placement.check import usage
+from neurocomp.placement.model import count_chips
 from neurocomp.program import Placement, Program, network_of
 from neurocomp.program.parts import WEIGHT_ERROR
 
@@ -80,9 +81,9 @@ def _add_integers(summary: dict[str, Any], program: Program) -> None:
 def _add_placement(summary: dict[str, Any], program: Program, placement: Placement) -> None:
     assert program.profile.system
     used, memory = usage(program)
-    chips = np.unique(placement.sites // program.profile.system.cores_per_chip)
+    chips = count_chips(placement.sites, program.profile.system)
     fullest = {key: used[key].max() / getattr(program.profile.core, key) for key in used}
-    summary.update(cores=len(placement.sites), chips=len(chips), fullest_core=fullest)
+    summary.update(cores=len(placement.sites), chips=chips, fullest_core=fullest)
     for row in summary["layers"]:
         cores = np.unique(placement.cores[row["name"]])
         row.update(cores=len(cores), bytes=round(memory[row["name"]]))
@@ -130,10 +131,8 @@ def tables(summary: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
     """Without the columns that say nothing, so that the rest fits a screen."""
     result = {}
     for title in _TABLES:
-        rows, hidden = (
-            list(map(_condensed, summary[title])),
-            {"equations", "size", "dendrites", *_NOTES},
-        )
+        rows = [_condensed(row) for row in summary[title]]
+        hidden = {"equations", "size", "dendrites", *_NOTES}
         hidden |= {k for k, usual in _USUAL.items() if all(row.get(k) == usual for row in rows)}
         result[title] = [
             {k: _FORMATS.get(k, _text)(v) for k, v in row.items() if k not in hidden}

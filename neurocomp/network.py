@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,7 +13,8 @@ import numpy as np
 
 from neurocomp.errors import require
 from neurocomp.neurons import Neuron
-from neurocomp.rules import Rule
+from neurocomp.rules.definition import OWN_READINGS, Rule
+from neurocomp.rules.plasticity import SPIKES
 from neurocomp.storage import Array, PathLike, frozen
 from neurocomp.wiring import DENSE, MAX_VALUES, Shape, Wiring
 
@@ -37,12 +38,12 @@ class Population:
     name: str
     size: int
     neuron: Neuron
-    parameters: dict[str, Array]  # one value per neuron
+    parameters: dict[str, Array]  # one value per neuron; slow states are among them
     # A neuron with several takes the largest of their sums, which is max pooling of currents.
     dendrites: int = 1
 
     def __post_init__(self) -> None:
-        symbols = self.neuron.parameter_symbols
+        symbols = self.neuron.parameter_symbols + self.neuron.slow_symbols
         require(self.size > 0 and 0 < self.ports <= MAX_VALUES, f"{self.name}: has no neurons")
         require(
             set(self.parameters) == {symbol.name for symbol in symbols},
@@ -52,8 +53,9 @@ class Population:
             values, bounds = self.parameters[symbol.name], symbol.range
             dtype = np.float32 if bounds.real else np.int32
             require_array(f"{self.name}: {symbol.name}", values, (self.size,), dtype)
+            low, high = np.array(bounds.bounds, dtype)
             require(
-                bounds.holds(values.min(), values.max()),
+                low <= values.min() and values.max() <= high,
                 f"{self.name}: {symbol.name} must lie between {bounds.low} and {bounds.high}",
             )
 
@@ -61,6 +63,15 @@ class Population:
     def ports(self) -> int:
         """What connections end on: [dendrites, size], flattened."""
         return self.dendrites * self.size
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a rule reads one of its signals."""
+
+    name: str  # of an input or a population
+    signal: Sent = "spikes"
+    delay: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +85,23 @@ class Connection:
     wiring: Wiring = DENSE
     delay: int = 0
     signal: Sent = "spikes"  # for an input, whatever it holds
+    factors: dict[str, Source] = field(default_factory=dict)  # one for each of its rule's
+    state: dict[str, Array] = field(default_factory=dict)  # slow variables that have been learned
+
+    @property
+    def widest_weights(self) -> np.ndarray:
+        """The weights, or if they learn, all of them at the bound further from zero."""
+        if not self.rule:
+            return self.weights
+        return np.broadcast_to(np.float32(max(self.rule.bounds, key=abs)), self.weights.shape)
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a run has changed, by connection or population. A program's are integers."""
+
+    weights: dict[str, np.ndarray] = field(default_factory=dict)
+    states: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -146,11 +174,89 @@ class Network:
         require_array(f"{c.name}: weights", c.weights, c.weights.shape, np.float32)
         if c.bias is not None:
             require_array(f"{c.name}: bias", c.bias, (ports,), np.float32)
+        wanted = {factor.name for factor in c.rule.factors} if c.rule else set()
+        require(c.factors.keys() == wanted, f"{c.name}: its rule has the factors {sorted(wanted)}")
+        if c.rule:
+            self._check_rule(c, c.rule)
+
+    def _check_rule(self, c: Connection, rule: Rule) -> None:
         require(
-            not c.rule
-            or (c.wiring.is_plain and c.signal == "spikes" and ports == self.sizes[c.target]),
-            f"{c.name}: a rule needs dense weights that lead straight from spikes to neurons",
+            c.wiring.is_direct and self.population(c.target).dendrites == 1,
+            f"{c.name}: a rule needs weights that lead straight from their source to neurons",
         )
+        sources = self.readings(c)
+        for reading in rule.plasticity.readings:
+            name, source = reading.symbol.name, sources[reading.symbol.name]
+            sender = self._populations.get(source.name)
+            require(
+                source.name in self.sizes and (sender or source.signal == "spikes"),
+                f"{c.name}: its rule's {name} comes from {source.name!r}, which does not send it",
+            )
+            require(
+                0 <= source.delay <= MAX_DELAY, f"{c.name}: a delay is 0 to {MAX_DELAY:,} steps"
+            )
+            has_spikes = source.signal == "spikes" and (not sender or sender.neuron.is_spiking)
+            require(
+                has_spikes or name not in SPIKES,
+                f"{c.name}: its rule needs spikes, but {source.name} gives it graded values. A "
+                f"rule "
+                "reads those as s.pre_activity and s.post_activity.",
+            )
+            (size,), found = self.variable_shape(c, reading.scope), self.sizes[source.name]
+            require(
+                found == size,
+                f"{c.name}: its rule's {name} takes {size} values, but {source.name} has {found}",
+            )
+        slow = {trace.name: trace.side for trace in rule.traces if trace.slow}
+        require(
+            c.state.keys() <= slow.keys() and not (c.wiring.windows and "synapse" in slow.values()),
+            f"{c.name}: its slow variables must be its rule's, and in a convolution per neuron",
+        )
+        for name, values in c.state.items():
+            require_array(
+                f"{c.name}: {name}", values, self.variable_shape(c, slow[name]), np.float32
+            )
+
+    def variable_shape(self, c: Connection, scope: str) -> Shape:
+        sizes = {"shared": 1, "pre": self.sizes[c.source], "post": self.sizes[c.target]}
+        return (sizes[scope],) if scope in sizes else c.weights.shape
+
+    def slow_state(self, c: Connection) -> dict[str, np.ndarray]:
+        """The present values of the slow variables of a connection's rule."""
+        return {
+            t.name: c.state.get(
+                t.name, np.full(self.variable_shape(c, t.side), t.start, np.float32)
+            )
+            for t in (c.rule.traces if c.rule else ())
+            if t.slow
+        }
+
+    def readings(self, c: Connection) -> dict[str, Source]:
+        """The source of each signal that a connection's rule reads."""
+        arriving, voltage = Source(c.source, c.signal, c.delay), Source(c.target, "membrane")
+        activity = Source(c.target) if self.population(c.target).neuron.is_spiking else voltage
+        own = arriving, arriving, Source(c.target), activity, voltage
+        sources = {r.symbol.name: s for r, s in zip(OWN_READINGS, own, strict=True)} | c.factors
+        read = c.rule.plasticity.readings if c.rule else ()
+        return {reading.symbol.name: sources[reading.symbol.name] for reading in read}
+
+    @cached_property
+    def sent_membranes(self) -> set[str]:
+        """The populations whose membrane a connection or a rule reads."""
+        read = [Source(c.source, c.signal) for c in self.connections]
+        read += [source for c in self.connections for source in self.readings(c).values()]
+        return {source.name for source in read if source.signal == "membrane"}
+
+    @cached_property
+    def teaching_inputs(self) -> set[str]:
+        """Those that only rules read."""
+        read = {source.name for c in self.connections for source in c.factors.values()}
+        return {i.name for i in self.inputs} & read - {c.source for c in self.connections}
+
+    @cached_property
+    def learns(self) -> bool:
+        has_slow_state = any(p.neuron.slow_symbols for p in self.populations)
+        return has_slow_state or any(c.rule for c in self.connections)
 
     @cached_property
     def _populations(self) -> dict[str, Population]:
@@ -188,11 +294,23 @@ class Network:
         return sum(biases, np.zeros(self.population(population).ports, np.float32))
 
     def with_weights(self, weights: Mapping[str, np.ndarray]) -> Network:
+        return self.with_learned(Learned(dict(weights)))
+
+    def with_learned(self, learned: Learned) -> Network:
+        def states(owner: str) -> dict[str, np.ndarray]:
+            return {k: frozen(v, np.float32) for k, v in learned.states.get(owner, {}).items()}
+
         connections = (
-            replace(c, weights=frozen(weights[c.name], np.float32)) if c.name in weights else c
+            replace(c, weights=frozen(weights, np.float32), state=c.state | states(c.name))
+            if (weights := learned.weights.get(c.name)) is not None
+            else c
             for c in self.connections
         )
-        return replace(self, connections=tuple(connections))
+        populations = (
+            replace(p, parameters=p.parameters | states(p.name)) if p.name in learned.states else p
+            for p in self.populations
+        )
+        return replace(self, populations=tuple(populations), connections=tuple(connections))
 
     def write_nir(self, path: PathLike) -> list[str]:
         """Write a NIR file, with what NIR cannot express in its metadata.

@@ -62,6 +62,16 @@ class SpikeLimits(_Section):
 
 class LearningLimits(_Section):
     max_terms: Annotated[int, Field(ge=0)]
+    # The rest is for generated rules.
+    instructions: Annotated[int, Field(ge=0)] = 0
+    reads: tuple[Literal["graded", "voltage", "factor", "random"], ...] = ()
+    pre_traces: Annotated[int, Field(ge=0)] = 2
+    post_traces: Annotated[int, Field(ge=0)] = 3
+    tags: Annotated[int, Field(ge=0)] = 2
+    trace_bits: Annotated[int, Field(ge=2, le=24)] = 7
+    tag_bits: Annotated[int, Field(ge=2, le=24)] = 8
+    shared_kernels: bool = False
+    random: Literal["shared", "independent"] = "shared"
 
 
 class CoreLimits(_Section):

@@ -127,8 +127,12 @@ class Wiring:
         return "dense" if self.starts is None else "sparse"
 
     @property
+    def is_direct(self) -> bool:
+        return self.lines is None and self.rows is None
+
+    @property
     def is_plain(self) -> bool:
-        return self.kind == "dense" and self.lines is None and self.rows is None
+        return self.kind == "dense" and self.is_direct
 
     def core_shape(self, weights: np.ndarray) -> tuple[int, int]:
         """The outputs and inputs of dense or convolutional weights, inside the maps."""
@@ -223,6 +227,11 @@ class Wiring:
         if self.rows is not None:
             matrix = selection(self.rows, outputs).astype(weights.dtype) @ matrix
         return matrix
+
+    def synapses(self, weights: np.ndarray, sources: int) -> tuple[np.ndarray, ...]:
+        """Each synapse's target, source, and place in the flattened weights."""
+        places = self.matrix(np.arange(1, weights.size + 1).reshape(weights.shape), sources).tocoo()
+        return places.row, places.col, places.data - 1
 
     def dense(self, weights: np.ndarray, sources: int) -> np.ndarray:
         if self.kind != "dense":

@@ -40,8 +40,13 @@ def test_a_profiles_word_sizes_are_used(write, backend):
     [
         ('[neuron]\noperations = ["add"]', "lif1: needs compare, multiply, select, shift"),
         ("[neuron]\ninstructions = 3", "lif1: needs neuron.instructions"),
-        ("[learning]\nmax_terms = 2", "fc1: its rule needs 3 terms"),
-        ("[synapse]\nweight_bits = 4", "fc1: the learning engine writes 8-bit weights"),
+        ("[learning]\nmax_terms = 2\ninstructions = 0", "fc1: Lava's .* it needs 3 terms"),
+        ("[learning]\nmax_terms = 2\ninstructions = 3", "fc1: needs learning.instructions"),
+        ("[learning]\nmax_terms = 2\npre_traces = 0", "fc1: needs learning.pre_traces = 1"),
+        (
+            "[synapse]\nweight_bits = 4\n[learning]\ninstructions = 0",
+            "fc1: .* writes 8-bit weights",
+        ),
     ],
 )
 def test_a_profiles_limits_are_enforced(write, limit, message):

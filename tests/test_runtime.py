@@ -75,7 +75,7 @@ def test_values_that_the_format_cannot_hold_are_refused(backend, span, value, me
         ({"x": {"inptu": 0}}, "Did you mean 'input'"),
         ({"x": np.full((5, 2, 20), np.inf)}, "NaN or infinite"),
         ({"x": np.full((5, 2, 20), 0.5), "learn": True}, "fc1: its rule needs spikes"),
-        ({"record": ["lif"]}, "unknown layer 'lif'. Did you mean 'lif1'"),
+        ({"record": ["lif"]}, "unknown layer or plastic connection 'lif'. Did you mean 'lif1'"),
         ({"backend": "gpu"}, "Choose from: cpu, lava"),
         ({"seed": -1}, "seed must be an integer of at least 0"),
         ({"model": torch.nn.Linear(1, 1)}, "takes a Program or a Network, not a Linear"),

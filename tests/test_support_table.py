@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import snntorch as snn
 import torch
+from scipy import sparse
 from snntorch.functional.stdp_learner import STDPLearner
 from torch import nn
 
@@ -16,6 +17,7 @@ from neurocomp.profile import built_in_profiles
 from oracle import imported
 from zoo import Net, build, conv, fc
 
+R = nc.rules
 LINES = (Path(__file__).parents[1] / "docs" / "support.md").read_text("utf-8").splitlines()
 HEADER, _, *ROWS = (line.strip("| ").split(" | ") for line in LINES if line.startswith("|"))
 
@@ -40,6 +42,16 @@ def by_hand(forward):
 def feeding_back(m, x):
     m.last = m.lif2(m.fc2(m.lif1(m.fc1(x) + m.last)))
     return m.last
+
+
+def ruled(*rules, cell=None, delay=0, form=np.asarray):
+    networks = []
+    for rule in rules:
+        circuit, weights = nc.Circuit(), np.full((2, 2), np.mean(rule.bounds) if rule else 1)
+        cells = circuit.population("cells", 2, cell or nc.neurons.leaky())
+        circuit.connect(circuit.input("x", 2), cells, form(weights), rule=rule, delay=delay)
+        networks.append(circuit.build())
+    return networks
 
 
 def zoo(*names):
@@ -140,7 +152,18 @@ EXAMPLES = {
     ],
     "Control flow": [lambda: by_hand(lambda m, x: m.lif1(x if x.max() > 1 else -x))],
     "`state_quant`": [lambda: flat(zero(state_quant=torch.round))],
-    "A rule on a conv": [lambda: plastic(conv(1, 1, 1), None, (3, 1, 2, 2))],
+    "`STDPLearner` on a conv": [lambda: plastic(conv(1, 1, 1), None, (3, 1, 2, 2))],
+    "Multiplicative": [lambda: ruled(R.multiplicative_stdp(), R.inhibitory())],
+    "Triplet": [lambda: ruled(R.triplet(), R.stdp(nearest=True), R.hebb(0.02, tau=10))],
+    "Other rules": [
+        lambda: ruled(R.power_law_stdp(), R.calcium(), R.reward_modulated(), R.bcm(tau=5)),
+        lambda: ruled(R.delta(), R.homeostasis(), R.triplet(nearest=True)),
+    ],
+    "A rule on a conv": [
+        lambda: [plastic(conv(1, 1, 1), R.stdp(), (3, 1, 2, 2)), *ruled(R.stdp(), delay=2)],
+        lambda: ruled(R.stdp(), form=sparse.csr_array),
+    ],
+    "Neurons from": [lambda: ruled(None, cell=nc.neurons.adaptive())],
 }
 
 

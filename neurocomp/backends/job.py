@@ -7,8 +7,9 @@ import numpy as np
 
 from neurocomp.data.arrays import extent
 from neurocomp.data.streams import Values
+from neurocomp.network import Learned
 from neurocomp.program import Program
-from neurocomp.rules.engine import connection_seed
+from neurocomp.rules.engine import EngineRule, connection_seed
 
 # A population's name, and "spikes" or one of its neuron's probes.
 Signal = tuple[str, str]
@@ -24,6 +25,12 @@ class Job:
     threads: int | None = None
     progress: Progress = lambda _done: None  # told of each further count of sample-steps
     peaks: bool = False
+    # Where it continues a longer series, as random numbers need to know.
+    first_sample: int = 0
+    engine_steps: int = 0
+    summed: bool = False  # then each signal has one step, the sum of all
+    watched: tuple[str, ...] = ()  # plastic connections to take snapshots of
+    every: int = 1
 
     @property
     def steps(self) -> int:
@@ -33,12 +40,12 @@ class Job:
     def samples(self) -> int:
         return extent(self.inputs)[1]
 
-    def seeds(self, program: Program) -> dict[str | None, int]:
-        """The seed of each plastic connection."""
-        stored = {s.connection: s.rule.seed for s in program.synapses if s.rule}
-        if self.seed is None:
-            return stored
-        return {name: connection_seed(self.seed, i, len(stored)) for i, name in enumerate(stored)}
+    def engine_seed(self, program: Program, connection: str | None) -> int:
+        rules = [s for s in program.synapses if s.rule]
+        index = [s.connection for s in rules].index(connection)
+        rule = rules[index].rule
+        assert isinstance(rule, EngineRule)
+        return rule.seed if self.seed is None else connection_seed(self.seed, index, len(rules))
 
 
 @dataclass
@@ -46,7 +53,10 @@ class Recording:
     """In the model's own numbers: integers for a program, floats for a network."""
 
     signals: dict[Signal, np.ndarray]  # [T, B, size], lined up with the input; spikes as float32
-    learned: dict[str, np.ndarray] = field(default_factory=dict)  # [target, source]
+    learned: Learned = field(default_factory=Learned)
     overflows: dict[str, int] = field(default_factory=dict)  # by layer or plastic connection
-    # If asked for, each neuron's largest input, membrane and state, as magnitudes: [3, size].
+    # By connection and variable, with the weights as "w": [snapshots, B, ...].
+    snapshots: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    # If asked for, the largest magnitudes: of each neuron's input, membrane and states as
+    # [2 + states, size], and of each of a rule's variables.
     peaks: dict[str, np.ndarray] = field(default_factory=dict)

@@ -10,6 +10,7 @@ import typer
 import neurocomp as nc
 from neurocomp.cli.files import (
     check_destination,
+    learn_in_stages,
     open_model,
     open_program,
     read_input,
@@ -28,8 +29,9 @@ from neurocomp.cli.options import (
     parse_shape,
     with_groups,
 )
-from neurocomp.cli.terminal import print_json, print_notes, print_table, progress_bar
-from neurocomp.errors import require
+from neurocomp.cli.terminal import print_json, print_notes, print_table
+from neurocomp.errors import require, unknown
+from neurocomp.progress import reporting
 
 NOT_PASSED = 1
 
@@ -120,7 +122,7 @@ def run(
     check_destination(output, model, input_file)
     opened = open_model(model, nir_options)
     x, total = read_input(input_file, opened, data)
-    with progress_bar("Running", total) as progress:
+    with reporting(True, "Running", total) as progress:
         result = nc.run(opened, x, backend, record=record or (), progress=progress)
     arrays = {"output": result.output}
     arrays |= {f"outputs.{name}": values for name, values in list(result.outputs.items())[1:]}
@@ -142,6 +144,9 @@ def learn(
     output: Annotated[Path, output_option("The .ncp program to write, with the learned weights.")],
     backend: Backend = "cpu",
     seed: Seed = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="Save progress here each minute, and resume from it.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show the samples one after another, with the program's rules switched on."""
@@ -149,17 +154,26 @@ def learn(
     before = open_program(program)
     plastic = [c.name for c in before.network.connections if c.rule]
     require(
-        plastic, f"{program}: has no learning rule; attach one with nc.attach and compile again"
+        before.network.learns,
+        f"{program}: has no learning rule; attach one with nc.attach and compile again",
     )
-    x, total = read_input(input_file, before, data)
-    with progress_bar("Learning", total) as progress:
-        result = nc.run(before, x, backend, learn=True, seed=seed, progress=progress)
+    x, _ = read_input(input_file, before, data, learn=True)
+    result: nc.Result | nc.Runner
+    if checkpoint:
+        check_destination(checkpoint, program, input_file)
+        require(checkpoint.resolve() != output.resolve(), "--checkpoint and --output must differ")
+        result = learn_in_stages(program, x, backend, seed, checkpoint)
+    else:
+        result = nc.run(before, x, backend, learn=True, seed=seed, progress=True, summed=True)
     result.model.save(output)
-    changed = {name: int((result.weights[name] != before.weights(name)).sum()) for name in plastic}
+    if checkpoint:
+        checkpoint.unlink()
+    weights = result.weights
+    changed = {name: int((weights[name] != before.weights(name)).sum()) for name in plastic}
     if as_json:
         return print_json({"file": str(output), "changed": changed, "overflows": result.overflows})
     counts = (f"{count:,} weights of {name} changed" for name, count in changed.items())
-    print(f"Wrote {output}: {', '.join(counts)}")
+    print(f"Wrote {output}: {', '.join(counts) or 'slow state changed'}")
 
 
 @app.command()
@@ -179,9 +193,9 @@ def validate(
     if report:
         check_destination(report, program, input_file, labels)
     opened = open_program(program)
-    x, total = read_input(input_file, opened, data)
+    x, total = read_input(input_file, opened, data, learn)
     truth = nc.data.read_labels(labels) if labels else None
-    with progress_bar("Validating", total) as progress:
+    with reporting(True, "Validating", total) as progress:
         outcome = nc.validate(opened, x, truth, learn, backend, seed, progress=progress)
     if report:
         outcome.write_html(report)
@@ -212,8 +226,8 @@ def inspect(
     opened, cost = open_model(model, nir_options), None
     if input_file:
         program = opened if isinstance(opened, nc.Program) else open_program(model)
-        x, total = read_input(input_file, program, data)
-        with progress_bar("Running", total) as progress:
+        x, total = read_input(input_file, program, data, learn)
+        with reporting(True, "Running", total) as progress:
             cost = nc.estimate(program, x, learn, progress)
     summary = summarise(opened)
     if as_json:
@@ -226,6 +240,61 @@ def inspect(
         print_table("estimated cost of a sample", cost_table(cost))
         print(cost, end="\n\n")
     print_notes(notes(summary))
+
+
+@app.command()
+def experiment(
+    name: Annotated[str | None, typer.Argument(metavar="NAME")] = None,
+    full: Annotated[bool, typer.Option("--full", help="Run the published size.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="All randomness follows from it.")] = 0,
+    data: Annotated[Path | None, typer.Option(help="A folder with MNIST's files.")] = None,
+    cells: Annotated[
+        int | None, typer.Option(min=1, help="The size of the layer that learns.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="The .png, .svg or .pdf figure to write.")
+    ] = None,
+    show_list: Annotated[bool, typer.Option("--list", help="List the experiments.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a published model in float, in fixed point and as its control."""
+    from neurocomp.experiments import EXPERIMENTS, Options
+
+    if show_list:
+        rows = [
+            {"name": e.name, "group": e.group, "profile": e.profile} for e in EXPERIMENTS.values()
+        ]
+        return print_json(rows) if as_json else print_table("experiments", rows)
+    require(name, "name an experiment; --list shows them")
+    if name not in EXPERIMENTS:
+        raise unknown("experiment", name, EXPERIMENTS)
+    if plot:
+        check_destination(plot)
+        require(
+            plot.suffix.lower() in (".png", ".svg", ".pdf"),
+            f"{plot}: must end in .png, .svg or .pdf",
+        )
+    outcome = EXPERIMENTS[name].run(Options(full, seed, data, cells, progress=True))
+    if plot:
+        from neurocomp.report.plots import write_pictures
+
+        titles = {arm: f"{arm}: {_figures(values)}" for arm, values in outcome.figures.items()}
+        write_pictures({titles[arm]: picture for arm, picture in outcome.pictures.items()}, plot)
+    if as_json:
+        print_json(outcome.to_dict())
+    else:
+        print_table(
+            outcome.name,
+            [{"run": arm, "measured": _figures(v)} for arm, v in outcome.figures.items()],
+        )
+        print(f"Float and fixed need {outcome.criterion}, and the control must miss that.")
+        print(f"The host {outcome.host}.\n{'Passed' if outcome.passed else 'Failed'}")
+    if not outcome.passed:
+        raise typer.Exit(NOT_PASSED)
+
+
+def _figures(values: dict[str, float]) -> str:
+    return ", ".join(f"{key} {value:.4g}" for key, value in values.items())
 
 
 @app.command()

@@ -1,12 +1,9 @@
 """What the commands print. Users' names are text here, never markup."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console
-from rich.progress import Progress
 from rich.table import Table
 
 
@@ -32,11 +29,3 @@ def print_table(title: str, rows: list[dict[str, str]]) -> None:
 def print_notes(sections: dict[str, list[str]]) -> None:
     for title, lines in sections.items():
         print("\n  ".join([title.capitalize(), *lines]))
-
-
-@contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(label, total=total)
-        yield lambda done: bar.advance(task, done)

@@ -1,14 +1,20 @@
 """The largest values that a population can reach, by analysis alone."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from neurocomp.draws import RANDOM_BITS
+from neurocomp.expr import Expr
+from neurocomp.expr.evaluate import evaluator
 from neurocomp.network import Connection, Network, Population, Scales
+from neurocomp.neurons import WINNER
 from neurocomp.profile import Profile
 from neurocomp.program import InputFormat
 
 ROUNDING_MARGIN = 1.05  # rounded weights can sum to more than the real ones
+_SIMULATED_NEURONS, _SIMULATED_STEPS = 64, 256
 
 # By sender and signal. Whatever is not listed sends binary spikes.
 Formats = Mapping[tuple[str, str], InputFormat]
@@ -29,15 +35,15 @@ def per_neuron(population: Population, by_port: np.ndarray) -> np.ndarray:
     return by_port.reshape(population.dendrites, -1).max(axis=0)
 
 
-def worst_sum(network: Network, connection: Connection, form: InputFormat) -> np.ndarray:
-    weights, sources = connection.weights, network.sizes[connection.source]
-    return connection.wiring.extreme_sums(weights, sources, form.low, form.high) * form.step
-
-
-def worst_input(network: Network, population: Population, formats: Formats) -> np.ndarray:
+def worst_input(
+    network: Network, population: Population, formats: Formats, has_learned: bool = False
+) -> np.ndarray:
+    """With the present weights, or with those that learn at their worst."""
     total = np.abs(network.bias(population.name), dtype=np.float64)
-    for connection in network.into(population.name):
-        total += worst_sum(network, connection, source_format(connection, formats))
+    for c in network.into(population.name):
+        weights, form = c.widest_weights if has_learned else c.weights, source_format(c, formats)
+        sources = network.sizes[c.source]
+        total += c.wiring.extreme_sums(weights, sources, form.low, form.high) * form.step
     return ROUNDING_MARGIN * per_neuron(population, total)
 
 
@@ -60,3 +66,25 @@ def worst_state(population: Population, largest_input: np.ndarray) -> np.ndarray
             unbounded = np.where(total > 0, np.inf, 0)
             total = np.divide(total, 1 - values, out=unbounded, where=values < 1)
     return total
+
+
+def simulated_peaks(population: Population, largest_input: np.ndarray) -> np.ndarray:
+    """The largest membrane and states of written neurons, under the extremes of their input."""
+    neuron, rng = population.neuron, np.random.default_rng(0)
+    chosen = np.unique(np.linspace(0, population.size - 1, _SIMULATED_NEURONS).astype(int))
+    chosen = np.append(chosen, largest_input.argmax())
+    values: dict[Expr, Any] = {state.symbol: 0.0 for state in neuron.states} | {WINNER: 1}
+    symbols = neuron.parameter_symbols + neuron.slow_symbols
+    values |= {p: population.parameters[p.name][chosen].astype(float) for p in symbols}
+    step, peaks = evaluator([neuron.membrane, *neuron.updates]), np.zeros(1 + len(neuron.states))
+    with np.errstate(all="ignore"):
+        for _ in range(_SIMULATED_STEPS):
+            shares = np.array([[1], [-1], [rng.uniform(-1, 1)], [0.1], [0.01]])
+            values[neuron.input] = shares * largest_input[chosen]
+            values |= {
+                d.symbol: rng.integers(2**RANDOM_BITS, size=len(chosen)) for d in neuron.draws
+            }
+            found = step(values)
+            values |= {state.symbol: v for state, v in zip(neuron.states, found[1:], strict=True)}
+            peaks = np.maximum(peaks, [np.abs(value).max() for value in found])
+    return np.nan_to_num(peaks, nan=np.inf, posinf=np.inf)

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 
 import numpy as np
 
 from neurocomp.backends.job import Job
-from neurocomp.data.arrays import sample_batches
-from neurocomp.data.streams import Values
+from neurocomp.data.streams import Values, pieces
 from neurocomp.errors import require
 from neurocomp.network import Network
+from neurocomp.runtime import execute
 
 HEADROOM = 2.0  # over what calibration saw
 
@@ -21,48 +20,31 @@ class Peaks:
 
     inputs: dict[str, np.ndarray] = field(default_factory=dict)  # per neuron, by population
     membranes: dict[str, np.ndarray] = field(default_factory=dict)
-    states: dict[str, np.ndarray] = field(default_factory=dict)
-    traces: dict[tuple[str, str], float] = field(default_factory=dict)  # by connection and trace
+    states: dict[str, np.ndarray] = field(default_factory=dict)  # [state, neuron]
+    variables: dict[str, np.ndarray] = field(default_factory=dict)  # of a connection's rule
     weights: dict[str, float] = field(default_factory=dict)  # of plastic connections
+    rates: dict[str, float] = field(default_factory=dict)  # the means at their ends, while learning
 
 
 def measure_peaks(network: Network, samples: Mapping[str, Values]) -> Peaks:
     peaks = Peaks()
-    _observe(network, samples, peaks, learn=False)
-    if any(c.rule for c in network.connections):
-        # Learning changes the rates, and the program must hold both.
-        _observe(network, samples, peaks, learn=True)
-    return peaks
-
-
-def _observe(network: Network, samples: Mapping[str, Values], peaks: Peaks, learn: bool) -> None:
-    cpu = import_module("neurocomp.backends.cpu")  # Numba loads only if there is data to run
-    plastic = [c for c in network.connections if c.rule]
-    ends = {end for c in plastic for end in (c.source, c.target)}
-    signals = tuple((end, "spikes") for end in ends if end not in samples)
-    for batch in sample_batches(samples, 1 + sum(network.sizes[end] for end in ends)):
-        inputs = {name: values[:, batch] for name, values in samples.items()}
-        recording = cpu.execute(network, Job(inputs, signals, learn, peaks=True))
+    ends = {end for c in network.connections if c.rule for end in (c.source, c.target)}
+    # Learning changes the rates, and the program must hold both.
+    for learn in (False, True)[: 1 + network.learns]:
+        signals = tuple((end, "spikes") for end in ends - samples.keys() if learn)
+        job = Job(dict(samples), signals, learn, peaks=True, summed=True)
+        recording = execute("cpu", network, job)
         for name, rows in recording.peaks.items():
             require(np.isfinite(rows).all(), f"{name}: grows without limit on the calibration data")
-            for found, row in zip((peaks.inputs, peaks.membranes, peaks.states), rows, strict=True):
-                found[name] = np.maximum(found.get(name, 0.0), row)
-        if learn:
-            network = network.with_weights(recording.learned)
-        for name, weights in recording.learned.items():
-            peaks.weights[name] = max(peaks.weights.get(name, 0.0), float(np.abs(weights).max()))
-        for c in plastic:
-            for trace in c.rule.traces if c.rule else ():
-                end = c.source if trace.side == "pre" else c.target
-                spikes = inputs[end] if end in inputs else recording.signals[end, "spikes"]
-                key, peak = (c.name, trace.name), _peak(np.asarray(spikes), trace.decay)
-                peaks.traces[key] = max(peaks.traces.get(key, 0.0), peak)
-
-
-def _peak(spikes: np.ndarray, decay: float) -> float:
-    trace, peak = np.zeros((2, *spikes.shape[1:]), np.float32)
-    for step in spikes:
-        trace *= decay
-        trace += step
-        np.maximum(peak, trace, out=peak)
-    return float(peak.max())
+            if name not in network.sizes:
+                peaks.variables[name] = rows
+                continue
+            parts = (peaks.inputs, rows[0]), (peaks.membranes, rows[1]), (peaks.states, rows[2:])
+            for found, values in parts:
+                found[name] = np.maximum(found.get(name, 0.0), values)
+    peaks.weights = {name: float(np.abs(w).max()) for name, w in recording.learned.weights.items()}
+    peaks.rates = {name: float(v.mean()) / job.steps for (name, _), v in recording.signals.items()}
+    for name in ends & samples.keys():
+        events = sum(np.count_nonzero(piece) for _, piece in pieces(samples[name]))
+        peaks.rates[name] = events / samples[name].size
+    return peaks

@@ -6,10 +6,17 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from neurocomp import fixed
-from neurocomp.compiler.bounds import Formats, kept_scales, worst_input, worst_state
+from neurocomp.compiler.bounds import (
+    Formats,
+    kept_scales,
+    simulated_peaks,
+    worst_input,
+    worst_state,
+)
 from neurocomp.compiler.calibration import HEADROOM, Peaks
 from neurocomp.data.streams import Values, pieces
-from neurocomp.errors import NeurocompError, require
+from neurocomp.errors import require, unknown
+from neurocomp.language import as_limits
 from neurocomp.network import Network
 from neurocomp.profile import Profile
 from neurocomp.program import Approximation, InputFormat
@@ -23,22 +30,37 @@ _MOST_PLANES = 8
 _SPARE_AXONS = 32  # for biases and resets
 
 
+class TooFine(Exception):
+    """Weights that learn cannot give up bits, so the graded values that they carry must."""
+
+    def __init__(self, sender: tuple[str, str], bits: int) -> None:
+        self.sender, self.bits = sender, bits
+
+    def coarser(self, formats: Formats) -> Formats:
+        form, factor = formats[self.sender], 2**self.bits
+        ends = math.floor(form.low / factor), math.ceil(form.high / factor)
+        return {**formats, self.sender: InputFormat(True, form.step * factor, *ends)}
+
+
 def declared_ranges(
-    network: Network, samples: Mapping[str, Values] | None, input_range: InputRange | None
+    network: Network,
+    samples: Mapping[str, Values] | None,
+    input_range: InputRange | Mapping[str, InputRange] | None,
 ) -> dict[str, InputRange]:
     """The range of each input that is not binary spikes. It includes zero, which is silence."""
-    if input_range is not None:
-        try:
-            low, high = map(float, input_range)
-        except (TypeError, ValueError):
-            raise NeurocompError(f"input_range is (lowest, highest), not {input_range!r}") from None
-        require(
-            -math.inf < low < high < math.inf,
-            f"input_range must be finite, the lowest value first, not {input_range!r}",
-        )
-        return {source.name: (min(low, 0.0), max(high, 0.0)) for source in network.inputs}
+    names = [source.name for source in network.inputs]
+    if not isinstance(input_range, Mapping):
+        carried = [name for name in names if name not in network.teaching_inputs]
+        input_range = {} if input_range is None else dict.fromkeys(carried, input_range)
+    given = dict[str, InputRange]()
+    for name, span in input_range.items():
+        if name not in names:
+            raise unknown("input", name, names)
+        given[name] = as_limits("input_range", span)
     ranges = {}
     for name, values in (samples or {}).items():
+        if name in given:
+            continue
         low, high, is_binary = 0.0, 0.0, True
         for _, piece in pieces(values):
             extremes = float(piece.min()), float(piece.max())
@@ -47,7 +69,12 @@ def declared_ranges(
             is_binary = is_binary and not ((piece != 0) & (piece != 1)).any()
         if not is_binary:
             ranges[name] = low * HEADROOM, high * HEADROOM
-    return ranges
+    for c in network.connections:
+        for factor in c.rule.factors if c.rule else ():
+            if (name := c.factors[factor.name].name) in network.teaching_inputs:
+                ends = *factor.limits, *ranges.get(name, ())
+                ranges[name] = min(ends), max(ends)
+    return {name: (min(low, 0.0), max(high, 0.0)) for name, (low, high) in (ranges | given).items()}
 
 
 def choose_formats(
@@ -63,15 +90,23 @@ def choose_formats(
         (name, "spikes"): _graded(network, chip, (name, "spikes"), *span)
         for name, span in ranges.items()
     }
-    read = {(c.source, c.signal) for c in network.connections}
     for population in network.populations:
         sender = population.name, "membrane"
-        if sender not in read:
+        if population.name not in network.sent_membranes:
             continue
         if population.name in peaks.membranes:
             largest = HEADROOM * peaks.membranes[population.name].max()
+        elif population.neuron.is_written:
+            largest = simulated_peaks(population, worst_input(network, population, formats, True))[
+                0
+            ]
+            require(
+                math.isfinite(largest),
+                f"{population.name}: its membrane can grow without end. Compile with calibration "
+                f"data.",
+            )
         else:
-            current = worst_input(network, population, formats)
+            current = worst_input(network, population, formats, has_learned=True)
             largest = np.minimum(
                 worst_state(population, current), _INTEGRATED_STEPS * current
             ).max()
@@ -114,8 +149,8 @@ def _graded(
     room = fixed.signed(limits.accumulator_bits).high * 2.0**-limits.min_exponent
     step = largest / min(MAX_PAYLOAD, 2 ** (chip.spike.payload_bits - 1) - 1)
     for c in network.connections:
-        if (c.source, c.signal) == sender and (peaks := c.wiring.peaks(c.weights)).any():
-            sums = c.wiring.extreme_sums(c.weights, network.sizes[c.source], low, high)
+        if (c.source, c.signal) == sender and (peaks := c.wiring.peaks(c.widest_weights)).any():
+            sums = c.wiring.extreme_sums(c.widest_weights, network.sizes[c.source], low, high)
             in_mantissas = fixed.MAX_WEIGHT * sums[peaks > 0] / peaks[peaks > 0]
             step = max(step, min(in_mantissas.max() / room, largest / 2**limits.weight_bits))
     step = 2.0 ** math.ceil(math.log2(step))  # so that counts and pixel values stay exact

@@ -1,10 +1,15 @@
 """A float neuron in a profile's integers, for a chip that can be programmed."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
+
+import numpy as np
 
 from neurocomp import fixed
+from neurocomp.compiler.timing import Timing
 from neurocomp.errors import UnsupportedError
 from neurocomp.expr import (
     Expr,
@@ -19,9 +24,11 @@ from neurocomp.expr import (
     symbol,
 )
 from neurocomp.expr.printing import equation
+from neurocomp.network import Population
 from neurocomp.neurons import WINNER, Neuron, Parameter, State
 from neurocomp.profile import Profile
-from neurocomp.program import InputFormat
+from neurocomp.program import InputFormat, Layer
+from neurocomp.storage import frozen
 
 FINE_BIAS = "bias_mant"
 PAYLOAD_GAIN = symbol("payload_gain", Range(0, 2**15, real=False))
@@ -29,10 +36,9 @@ PAYLOAD_GAIN = symbol("payload_gain", Range(0, 2**15, real=False))
 # A neuron on a clock steps when it has passed `start`, and then sets it back to `restart`.
 _TIME = Range(-(2**20), 2**20, real=False)
 _CLOCK, _START, _RESTART = (symbol(name, _TIME) for name in ("clock", "start", "restart"))
-
-
-def clock_settings(lag: int, period: int) -> dict[str, int]:
-    return {_START.name: lag - 1, _RESTART.name: lag + 1 - period}
+IS_DUE = _CLOCK > _START
+CLOCK = State(_CLOCK, select(IS_DUE, _RESTART, minimum(_CLOCK + 1, _TIME.high)))
+CLOCK_PARAMETERS = tuple(Parameter(setting, "integer") for setting in (_START, _RESTART))
 
 
 @lru_cache
@@ -49,7 +55,7 @@ def to_integers(neuron: Neuron, chip: Profile, clocked: bool) -> Neuron:
             low, high = (math.floor(end * 2**bits) for end in p.symbol.range.bounds)
             leaves[p.symbol] = symbol(p.symbol.name, Range(low, min(high, 2**31 - 1), real=False))
     factors = {leaves[p.symbol] for p in neuron.parameters if p.unit != "voltage"}
-    is_due = _CLOCK > _START if clocked else const(1)
+    is_due = IS_DUE if clocked else const(1)
     stored_in = {state.update: leaves[state.symbol] for state in neuron.states}
     unsaturated: dict[Expr, Expr] = {}
 
@@ -71,8 +77,8 @@ def to_integers(neuron: Neuron, chip: Profile, clocked: bool) -> Neuron:
     parameters = [Parameter(leaves[p.symbol], p.unit) for p in neuron.parameters]
     parameters.append(Parameter(fine_bias, "integer"))
     if clocked:
-        states.append(State(_CLOCK, select(is_due, _RESTART, minimum(_CLOCK + 1, _TIME.high))))
-        parameters += [Parameter(setting, "integer") for setting in (_START, _RESTART)]
+        states.append(CLOCK)
+        parameters += CLOCK_PARAMETERS
     overflow = abs(activation) > fixed.signed(chip.synapse.accumulator_bits).high
     for value in unsaturated.values():
         overflow = maximum(overflow, abs(value) > word.high)
@@ -98,4 +104,30 @@ def with_payload(neuron: Neuron, form: InputFormat, shift: int) -> Neuron:
         parameters=(*neuron.parameters, Parameter(PAYLOAD_GAIN, "integer")),
         payload=clip(value, form.low, form.high),
         overflow=maximum(neuron.overflow, abs(value) > form.high),
+    )
+
+
+def layer_of(
+    population: Population,
+    neuron: Neuron,
+    values: Mapping[str, Any],
+    unit: np.ndarray,
+    payload: InputFormat | None,
+    timing: Timing,
+    chip: Profile,
+) -> Layer:
+    """`values` has the parameters of `neuron`, but for its clock and payload."""
+    lag = timing.lags[population.name]
+    values = {**values, _START.name: lag - 1, _RESTART.name: lag + 1 - timing.period}
+    if payload:
+        gain = unit / 2**chip.neuron.input_shift / payload.step
+        shift = min(max(math.floor(math.log2(PAYLOAD_GAIN.range.high / gain.max())), 1), 60)
+        neuron, values[PAYLOAD_GAIN.name] = with_payload(neuron, payload, shift), gain * 2.0**shift
+    parameters = {}
+    for each in neuron.parameter_symbols + neuron.slow_symbols:
+        integers = np.clip(np.rint(values[each.name]), *each.range.bounds)
+        parameters[each.name] = frozen(np.broadcast_to(integers, population.size), np.int32)
+    placed: dict[str, Any] = {"unit": frozen(unit), "lag": lag, "payload": payload}
+    return Layer(
+        population.name, population.size, neuron, parameters, population.dendrites, **placed
     )

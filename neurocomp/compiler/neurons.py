@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from neurocomp.compiler import microcode
+from neurocomp.compiler.arithmetic import instruction_violations
 from neurocomp.compiler.scales import shared_among_filters
 from neurocomp.compiler.timing import Timing
 from neurocomp.expr import OPERATIONS, walk
@@ -35,12 +36,8 @@ def _needs_clock(network: Network, population: Population, timing: Timing) -> bo
     """Whether it must be kept still between its steps, or until its first input has arrived."""
     values = population.parameters
     is_restless = "rest" in values or ("threshold" in values and values["threshold"].min() <= 0)
-    sends_bias = _sends_membrane(network, population) and network.bias(population.name).any()
+    sends_bias = population.name in network.sent_membranes and network.bias(population.name).any()
     return bool(is_restless or sends_bias or timing.period > 1)
-
-
-def _sends_membrane(network: Network, population: Population) -> bool:
-    return any((c.source, c.signal) == (population.name, "membrane") for c in network.connections)
 
 
 def has_groups(network: Network, name: str, chip: Profile) -> bool:
@@ -68,6 +65,9 @@ def _stock_obstacles(
     network: Network, population: Population, chip: Profile, timing: Timing
 ) -> Iterator[str]:
     limits, parameters = chip.neuron, population.parameters
+    if population.neuron.is_written:
+        yield _unlike_stock(population.neuron)
+        return
     # Rewrites are not quite exact, so a chip that can be programmed does without them.
     rewrites = not limits.programmable
     if population.neuron not in _LIKE_STOCK | (_REWRITTEN if rewrites else set()):
@@ -91,8 +91,8 @@ def _stock_obstacles(
         yield "must wait for feedback that passes through several layers within one step"
     if population.dendrites > 1:
         yield "takes the maximum of currents (max pooling after the neuron would be stock)"
-    if _sends_membrane(network, population):
-        yield "sends its membrane to another layer"
+    if population.name in network.sent_membranes:
+        yield "sends its membrane to another layer or to a rule"
     formats = (
         limits.state_bits,
         limits.decay_bits,
@@ -118,22 +118,26 @@ def neuron_violations(
             )
         return
     neuron = choose_neuron(network, population, chip, timing)
-    if _sends_membrane(network, population):
+    if name in network.sent_membranes and chip.spike.payload_bits < 2:
+        yield f"{name}: sends its membrane, and spike.payload_bits allows binary spikes only."
+    if (words := len(neuron.states) + neuron.is_written) > limits.state_words:
+        yield f"{name}: needs neuron.state_words = {words}; the profile has {limits.state_words}."
+    if neuron.is_written:  # its instructions are known once its functions are approximated
+        return
+    if name in network.sent_membranes:
         neuron = microcode.with_payload(neuron, InputFormat(True, 1, -1, 1), 1)
-        if chip.spike.payload_bits < 2:
-            yield f"{name}: sends its membrane, and spike.payload_bits allows binary spikes only."
     used = [OPERATIONS[node.op].instruction for node in walk(neuron.computed) if node.args]
     used += ["select"] * (population.dendrites - 1) + ["argmax"] * (neuron.contest is not None)
-    if missing := sorted(set(used) - set(limits.operations)):
-        yield f"{name}: needs {', '.join(missing)}, which neuron.operations does not list."
-    for key, needed in (("instructions", len(used)), ("state_words", len(neuron.states))):
-        if needed > getattr(limits, key):
-            yield f"{name}: needs neuron.{key} = {needed}; the profile has {getattr(limits, key)}."
+    for problem in instruction_violations(used, limits.instructions, "neuron.instructions", chip):
+        yield f"{name}: {problem}"
 
 
 def choose_neuron(
     network: Network, population: Population, chip: Profile, timing: Timing
 ) -> Neuron:
+    """A written one stays as it is, since its integers depend on its scale."""
+    if population.neuron.is_written:
+        return population.neuron
     if any(_stock_obstacles(network, population, chip, timing)):
         return microcode.to_integers(
             population.neuron, chip, _needs_clock(network, population, timing)

@@ -1,6 +1,5 @@
 """A population's decays, thresholds and other constants as integers."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +14,6 @@ from neurocomp.network import Population
 from neurocomp.neurons import Neuron, stock
 from neurocomp.profile import Profile
 from neurocomp.program import Approximation, InputFormat, Layer, Synapses
-from neurocomp.storage import frozen
 
 _MOST_CORRECTED = 0.25  # of the leak; past that, truncation is no small bias
 
@@ -33,7 +31,7 @@ def lower_population(
     name, one = population.name, 2**chip.neuron.decay_bits
     resolution, is_stock = 2**chip.neuron.input_shift, stock.is_stock(neuron)
     voltage_step = scale.unit / (1 if is_stock else resolution)
-    values: dict[str, Any] = microcode.clock_settings(timing.lags[name], timing.period)
+    values: dict[str, Any] = {}
     values[microcode.FINE_BIAS] = fine_bias.reshape(-1, population.size).mean(axis=0) * resolution
     decays, truncation = _decays(population, neuron, scale, chip)
     values |= decays
@@ -55,20 +53,7 @@ def lower_population(
 
     if is_stock:
         notes += _as_stock(name, values, dict(neuron.options), chip)
-    if payload:
-        gain, limit = scale.unit / resolution / payload.step, microcode.PAYLOAD_GAIN.range.high
-        shift = min(max(math.floor(math.log2(limit / gain.max())), 1), 60)
-        neuron = microcode.with_payload(neuron, payload, shift)
-        values[microcode.PAYLOAD_GAIN.name] = gain * 2.0**shift
-
-    parameters = {}
-    for symbol in neuron.parameter_symbols:
-        integers = np.clip(np.rint(values[symbol.name]), *symbol.range.bounds)
-        parameters[symbol.name] = frozen(np.broadcast_to(integers, population.size), np.int32)
-    placed: dict[str, Any] = {"unit": frozen(scale.unit), "lag": timing.lags[name]}
-    yield Layer(
-        name, population.size, neuron, parameters, population.dendrites, **placed, payload=payload
-    )
+    yield microcode.layer_of(population, neuron, values, scale.unit, payload, timing, chip)
     yield from notes
 
 

@@ -10,25 +10,26 @@ from neurocomp.compiler.bounds import Formats, kept_scales, source_format
 from neurocomp.compiler.calibration import Peaks, measure_peaks
 from neurocomp.compiler.formats import (
     InputRange,
+    TooFine,
     choose_formats,
     declared_ranges,
     format_approximations,
 )
 from neurocomp.compiler.neurons import choose_neuron, has_groups
 from neurocomp.compiler.parameters import lower_population
-from neurocomp.compiler.rules import bound_rules, lower_rule
+from neurocomp.compiler.rules import bound_rules, lower_rules, rule_approximations
 from neurocomp.compiler.scales import choose_scale, scale_approximations
 from neurocomp.compiler.synapses import lower_bias, lower_connection, outlier_limit
 from neurocomp.compiler.timing import Timing, align
 from neurocomp.compiler.violations import find_violations
-from neurocomp.data.arrays import as_inputs
+from neurocomp.compiler.written import lower_written
+from neurocomp.data.arrays import network_inputs
 from neurocomp.data.streams import Values
 from neurocomp.errors import UnsupportedError, require
 from neurocomp.network import Connection, Network, Population
 from neurocomp.placement import place
 from neurocomp.profile import Profile, as_profile
 from neurocomp.program import Approximation, InputFormat, Layer, Program, Synapses
-from neurocomp.rules.engine import connection_seed
 from neurocomp.storage import PathLike
 
 
@@ -36,20 +37,20 @@ def compile(
     network: Network,
     profile: PathLike | Profile = "loihi2",
     calibration: Any = None,
-    input_range: tuple[float, float] | None = None,
+    input_range: InputRange | Mapping[str, InputRange] | None = None,
 ) -> Program:
     """Compile `network` for a profile, given by name or as the path of a TOML file.
 
     `calibration` is typical input, [T, B, ...]; with it, integer ranges follow what the network
-    really does instead of the worst case. The input's format comes from `input_range`, else
-    from `calibration`, else it is binary spikes.
+    really does instead of the worst case. An input's format comes from `input_range`, which may
+    be given by name; else from `calibration`; else it is binary spikes.
     """
     require(
         isinstance(network, Network),
         f"compile takes a Network, not a {type(network).__name__}; see nc.from_snntorch",
     )
     chip = as_profile(profile)
-    samples = None if calibration is None else as_inputs(calibration, network.inputs)
+    samples = None if calibration is None else network_inputs(calibration, network, learn=False)
     ranges = declared_ranges(network, samples, input_range)
     program = lower(network, chip, ranges, samples)
     return place(program) if chip.core else program
@@ -69,18 +70,20 @@ def lower(
     peaks = Peaks() if samples is None else measure_peaks(network, samples)
     bounded, notes = bound_rules(network, peaks)
     formats = choose_formats(bounded, chip, ranges, peaks)
-    parts: list[Layer | Synapses | Approximation] = [*format_approximations(formats, chip), *notes]
     separates_outliers &= not kept_scales(network, chip)
     outliers = {
         c: outlier_limit(c, chip) if separates_outliers else math.inf for c in bounded.connections
     }
-    problems = []
-    for population in network.populations:
+    while True:
         try:
-            parts += _lower(bounded, population, chip, formats, timing, peaks, outliers)
-        except UnsupportedError as error:
-            problems.append(str(error))
-    _refuse(chip, problems)
+            parts = [
+                *format_approximations(formats, chip),
+                *notes,
+                *_lower_all(bounded, chip, formats, timing, peaks, outliers),
+            ]
+            break
+        except TooFine as error:
+            formats = error.coarser(formats)
     return Program(
         network,
         chip,
@@ -90,6 +93,23 @@ def lower(
         tuple(part for part in parts if isinstance(part, Approximation) and part.error != 0),
         timing.period,
     )
+
+
+def _lower_all(
+    network: Network,
+    chip: Profile,
+    formats: Formats,
+    timing: Timing,
+    peaks: Peaks,
+    outliers: Mapping[Connection, float],
+) -> Iterator[Layer | Synapses | Approximation]:
+    problems = []
+    for population in network.populations:
+        try:
+            yield from _lower(network, population, chip, formats, timing, peaks, outliers)
+        except UnsupportedError as error:
+            problems.append(str(error))
+    _refuse(chip, problems)
 
 
 def _lower(
@@ -102,30 +122,32 @@ def _lower(
     outliers: Mapping[Connection, float],
 ) -> Iterator[Layer | Synapses | Approximation]:
     """One population and everything that feeds it."""
-    name, plastic = population.name, [c.name for c in network.connections if c.rule]
+    name = population.name
     neuron = choose_neuron(network, population, chip, timing)
-    scale = choose_scale(network, population, neuron, chip, formats, peaks, outliers)
+    rules = lower_rules(network, name, chip, formats, timing, peaks)
+    grids = {connection: rule.grid for connection, rule in rules.items()}
+    scale = choose_scale(network, population, neuron, chip, formats, peaks, outliers, grids)
     unit = np.tile(scale.unit, population.dendrites)
     parts: list[Synapses | Approximation] = []
     for connection in network.into(name):
-        rule = None
-        if connection.rule:
-            seed = connection_seed(0, plastic.index(connection.name), len(plastic))
-            rule, approximations = lower_rule(connection, chip, peaks, seed)
-            parts += approximations
+        if rule := rules.get(connection):
+            parts += rule_approximations(connection, rule, timing)
         source, wait = source_format(connection, formats), timing.wait(connection)
         # Lava sums each group of the source by itself, so those sums may not be rounded.
         lowest = 0 if has_groups(network, connection.source, chip) else chip.synapse.min_exponent
-        limit = outliers[connection]
+        limit, state = outliers[connection], network.slow_state(connection)
         parts += lower_connection(
-            connection, unit / source.step, chip, wait, rule, limit, lowest, source
+            connection, unit / source.step, chip, wait, rule, state, limit, lowest, source
         )
     yield from parts
     yield from scale_approximations(name, scale, [p for p in parts if isinstance(p, Synapses)])
     bias, fine_bias = lower_bias(name, network.bias(name), unit, chip, timing.bias_wait(name))
     yield from bias
     payload = formats.get((name, "membrane"))
-    yield from lower_population(population, neuron, scale, fine_bias, payload, timing, chip)
+    if neuron.is_written:
+        yield from lower_written(population, scale, fine_bias, payload, timing, chip, peaks)
+    else:
+        yield from lower_population(population, neuron, scale, fine_bias, payload, timing, chip)
 
 
 def _refuse(chip: Profile, problems: list[str]) -> None:

@@ -16,7 +16,7 @@ from neurocomp.network import Connection, Network, Population
 from neurocomp.neurons import Neuron
 from neurocomp.neurons.stock import is_stock
 from neurocomp.profile import Profile
-from neurocomp.program import Approximation, InputFormat, Synapses
+from neurocomp.program import Approximation, Synapses
 
 # In thresholds. Without calibration, a voltage further below zero than this may saturate.
 _VOLTAGE_ROOM = 128.0
@@ -30,6 +30,7 @@ _COARSEST_STEP = 16  # of the input, in steps of the weights
 class Scale:
     unit: np.ndarray  # per neuron: what an input of 1 is worth in the model
     parameters: dict[str, np.ndarray]  # in the model's units, with the threshold within reach
+    largest_input: np.ndarray  # that any weights within their bounds can deliver
     holds_any_input: bool
 
 
@@ -56,14 +57,17 @@ def choose_scale(
     formats: bounds.Formats,
     peaks: Peaks,
     outliers: Mapping[Connection, float],
+    grids: Mapping[Connection, PlasticGrid],
 ) -> Scale:
     """`outliers` has the magnitude past which each connection's weights are kept apart."""
     name, limits, connections = population.name, chip.synapse, network.into(population.name)
     bias = bounds.per_neuron(population, np.abs(network.bias(name), dtype=np.float64))
     worst_now = bounds.worst_input(network, population, formats)
-    worst_input = worst_now + sum(_room_to_learn(network, c) for c in connections)
+    worst_input = bounds.worst_input(network, population, formats, True) if grids else worst_now
     worst_state = bounds.worst_state(population, worst_input)
     parameters = {key: values.astype(np.float64) for key, values in population.parameters.items()}
+    if neuron.is_written:  # its states get scales of their own
+        parameters = {}
     if "threshold" in parameters and worst_state.any():
         # A threshold set out of reach, to read the membrane, need not be any further than that.
         parameters["threshold"] = np.minimum(parameters["threshold"], 2 * worst_state.max())
@@ -73,7 +77,8 @@ def choose_scale(
     forms = {c: bounds.source_format(c, formats) for c in connections}
     widest, steps = (
         {
-            c: bounds.per_neuron(population, _ideal_steps(c, chip, limit[c])) * forms[c].step
+            c: bounds.per_neuron(population, _ideal_steps(c, chip, limit[c], grids.get(c)))
+            * forms[c].step
             for c in connections
         }
         for limit in (dict.fromkeys(connections, math.inf), outliers)
@@ -104,8 +109,8 @@ def choose_scale(
 
     safe = finest_unit(worst_input, worst_state)
     if name in peaks.inputs:
-        seen = (np.maximum(peak[name], threshold) for peak in (peaks.inputs, peaks.states))
-        finest = finest_unit(*(HEADROOM * values for values in seen))
+        seen = peaks.inputs[name], peaks.states[name].max(axis=0, initial=0)
+        finest = finest_unit(*(HEADROOM * np.maximum(values, threshold) for values in seen))
     else:
         room = np.minimum(_VOLTAGE_ROOM * threshold, _WORST_STEPS * worst_now)
         finest = finest_unit(worst_now, np.maximum(room, 4 * worst_now))
@@ -120,7 +125,7 @@ def choose_scale(
 
     # The leading connection gets its ideal step, and so fills its range of mantissas.
     lead = max(steps, key=lambda c: (c.rule is not None, steps[c].max()))
-    if lead.rule or neuron.contest is not None or is_unreachable:
+    if lead.rule or neuron.contest is not None or is_unreachable or neuron.is_written:
         shape = np.ones(population.size)  # one rule serves every row; a contest compares them
     elif is_stock(neuron):
         shape = threshold  # one vth serves every neuron, so thresholds fold into the rows
@@ -156,7 +161,7 @@ def _scale(
     unit: np.ndarray, parameters: dict[str, np.ndarray], worst_input: np.ndarray, chip: Profile
 ) -> Scale:
     largest_input = fixed.signed(chip.synapse.accumulator_bits).high * bounds.ROUNDING_MARGIN
-    return Scale(unit, parameters, bool((worst_input <= largest_input * unit).all()))
+    return Scale(unit, parameters, worst_input, bool((worst_input <= largest_input * unit).all()))
 
 
 def _best_clipping(connection: Connection, steps: np.ndarray, chip: Profile) -> float:
@@ -190,18 +195,12 @@ def scale_approximations(
         yield Approximation(name, "extreme input would overflow its accumulator; runs count that")
 
 
-def _room_to_learn(network: Network, connection: Connection) -> np.ndarray | float:
-    """How far the worst sum can still grow, with every weight at the bound further from zero."""
-    if not connection.rule:
-        return 0.0
-    limit = connection.weights.shape[1] * max(map(abs, connection.rule.bounds))
-    return limit - bounds.worst_sum(network, connection, InputFormat())
-
-
-def _ideal_steps(connection: Connection, chip: Profile, limit: float) -> np.ndarray:
+def _ideal_steps(
+    connection: Connection, chip: Profile, limit: float, grid: PlasticGrid | None
+) -> np.ndarray:
     """For each target, the weight that a mantissa of 1 would best stand for."""
     weights = connection.weights
-    if connection.rule:
-        return np.full(len(weights), PlasticGrid.between(*connection.rule.bounds).step)
+    if grid:
+        return np.full(len(connection.wiring.filters(weights)), grid.step)
     _, largest = fixed.weight_grid(fixed.sign_mode(weights), chip.synapse.weight_bits)
     return np.minimum(connection.wiring.peaks(weights), limit, dtype=np.float64) / largest

@@ -1,20 +1,19 @@
 """Weights and biases as mantissas and exponents."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from neurocomp import fixed
-from neurocomp.compiler.formats import needs_planes
-from neurocomp.compiler.grids import PlasticGrid
+from neurocomp.compiler.formats import TooFine, needs_planes
+from neurocomp.compiler.setting import Lowered
 from neurocomp.errors import UnsupportedError
 from neurocomp.network import Connection
 from neurocomp.profile import Profile
-from neurocomp.program import Approximation, InputFormat, Synapses
+from neurocomp.program import Approximation, GeneratedRule, InputFormat, Synapses
 from neurocomp.program.parts import WEIGHT_ERROR
-from neurocomp.rules.engine import EngineRule
 from neurocomp.storage import frozen, sealed
 
 FEW_BITS = 6  # up to here, clipping the largest weights can gain more than it loses
@@ -24,6 +23,7 @@ _SAMPLE = 1 << 16
 # At most this share of the weights are outliers, if the largest is this many times all others.
 _OUTLIER_SHARE, _OUTLIER_FACTOR = 0.005, 4
 _FEWEST_FOR_OUTLIERS = 16
+_FEWEST_LEVELS = 8  # of a graded value
 
 
 def _on_grid(values: np.ndarray, exponent: int, spacing: int, largest: int) -> np.ndarray:
@@ -85,18 +85,23 @@ def lower_connection(
     unit: np.ndarray,
     chip: Profile,
     delay: int,
-    rule: EngineRule | None,
+    rule: Lowered | None,
+    state: Mapping[str, np.ndarray],
     limit: float,
     lowest_exponent: int,
     source: InputFormat,
 ) -> Iterator[Synapses | Approximation]:
     """`unit` is the weight, for each target, that delivers 1 per unit of the source. Weights past
-    `limit` get synapses of their own."""
+    `limit` get synapses of their own. `state` has the slow variables of its rule."""
     name, weights = connection.name, connection.weights
     per_weight = connection.wiring.per_weight(weights, unit.astype(np.float32))
     planes = source.planes if needs_planes(source, chip) else 1
     rest = weights / per_weight
-    parts = list(_plastic_parts(connection, float(unit[0]), chip, rule)) if rule else []
+    parts = (
+        list(_plastic_parts(connection, float(unit[0]), chip, delay, rule, state, source))
+        if rule
+        else []
+    )
     for part in parts:
         rest -= part.mantissas * np.float32(2.0**part.exponent)
     for digit in range(0 if rule else chip.synapse.weight_digits + (limit < math.inf)):
@@ -137,18 +142,20 @@ def _planes_of(part: Synapses, source: InputFormat) -> Iterator[Synapses]:
 
 
 def _plastic_parts(
-    connection: Connection, unit: float, chip: Profile, rule: EngineRule
+    connection: Connection,
+    unit: float,
+    chip: Profile,
+    delay: int,
+    lowered: Lowered,
+    state: Mapping[str, np.ndarray],
+    source: InputFormat,
 ) -> Iterator[Synapses]:
     assert connection.rule
-    limits, (low, high) = chip.synapse, connection.rule.bounds
-    grid = PlasticGrid.between(low, high)
-    exponent = math.log2(grid.step / unit)
-    if abs(exponent - round(exponent)) > _ROUNDING_SLACK:
-        raise UnsupportedError(
-            f"{connection.name}: its bounds share no scale with those of another plastic "
-            f"connection into {connection.target}. Give them the same bounds."
-        )
-    exponent = round(exponent)
+    limits, grid, rule = chip.synapse, lowered.grid, lowered.rule
+    exponent = round(math.log2(grid.step / unit))
+    missing = limits.min_exponent - exponent
+    if missing > 0 and max(source.high, -source.low) >> missing >= _FEWEST_LEVELS:
+        raise TooFine((connection.source, connection.signal), missing)
     offset_exponent = exponent + grid.offset_exponent
     if not all(
         limits.min_exponent <= e <= limits.max_exponent for e in (exponent, offset_exponent)
@@ -160,8 +167,13 @@ def _plastic_parts(
         )
     ends = connection.name, connection.source, connection.target
     steps = connection.weights.astype(np.float64) / grid.step
-    mantissas = np.clip(np.rint(steps - grid.offset * 2.0**grid.offset_exponent), *rule.bounds)
-    yield Synapses(*ends, frozen(mantissas, np.int16), exponent, rule=rule)
+    mantissas = np.clip(np.rint((steps - grid.start) / grid.spacing) * grid.spacing, *grid.ends)
+    integers = {}
+    for v in rule.plasticity.variables if isinstance(rule, GeneratedRule) else ():
+        if (name := v.symbol.name) in state:
+            values = np.rint(state[name].astype(float) / rule.steps[name])  # type: ignore[union-attr]
+            integers[name] = frozen(np.clip(values, *v.symbol.range.bounds), np.int32)
+    yield Synapses(*ends, frozen(mantissas, np.int16), exponent, delay, rule, state=integers)
     if grid.offset:
         offsets = np.full(mantissas.shape, grid.offset)
         yield Synapses(*ends, frozen(offsets, np.int16), offset_exponent)

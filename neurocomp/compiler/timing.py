@@ -18,6 +18,11 @@ class Timing:
         due = self.lags[connection.target] + self.period * connection.delay
         return due - 1 - self.lags[connection.source]
 
+    def rule_lag(self, network: Network, connection: Connection) -> int:
+        """That of its target, unless a third factor comes later."""
+        read = network.readings(connection).values()
+        return max(self.lags[connection.target], *(self.lags[s.name] - s.delay for s in read), 0)
+
     def bias_wait(self, population: str) -> int:
         return self.lags[population] - 1
 

@@ -1,8 +1,7 @@
 """What a profile rules out before any number is chosen, each with its way out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
-from neurocomp import fixed
 from neurocomp.compiler.formats import InputRange, bit_planes
 from neurocomp.compiler.neurons import neuron_violations
 from neurocomp.compiler.timing import Timing
@@ -30,8 +29,8 @@ def find_violations(
                 f"{name}: its bias or a connection must wait {longest} steps; the profile allows "
                 f"{chip.synapse.max_delay} (synapse.max_delay). Use fewer layers or shorter delays."
             )
-        for connection, wait in delays.items():
-            yield from _rule_violations(connection, chip, connection.source in graded, wait)
+        for connection in delays:
+            yield from _rule_violations(network, connection, chip, graded, timing)
             if connection.rule and timing.period > 1:
                 yield (
                     f"{connection.name}: the network's feedback takes {timing.period} of the "
@@ -41,7 +40,7 @@ def find_violations(
 
 
 def _rule_violations(
-    connection: Connection, chip: Profile, graded: bool, wait: int
+    network: Network, connection: Connection, chip: Profile, graded: Collection[str], timing: Timing
 ) -> Iterator[str]:
     name, rule, weights = connection.name, connection.rule, connection.weights
     if rule is None:
@@ -52,18 +51,16 @@ def _rule_violations(
             f"from {weights.min():g} to {weights.max():g}. A chip cannot hold them: clamp the "
             "weights, or widen the bounds."
         )
-    if graded:
+    sources = network.readings(connection)
+    if connection.source in graded and ("pre" in sources or chip.spike.payload_bits < 2):
         yield (
             f"{name}: its rule needs spikes, but {connection.source} has real values. Encode the "
             "input as spikes, or attach the rule to a later layer."
         )
-    if wait:
-        yield (
-            f"{name}: skips a layer or has a delay, and Lava's learning connections cannot wait. "
-            "Attach the rule to a connection between neighbouring layers."
-        )
-    if chip.synapse.weight_bits < fixed.WEIGHT_BITS:
-        yield (
-            f"{name}: the learning engine writes {fixed.WEIGHT_BITS}-bit weights; the profile has "
-            f"{chip.synapse.weight_bits} (synapse.weight_bits). Remove the rule, or add bits."
-        )
+    for key, source in sources.items():
+        wait = timing.rule_lag(network, connection) - timing.lags[source.name] + source.delay - 1
+        if wait > chip.synapse.max_delay:
+            yield (
+                f"{name}: its rule's {key} must wait {wait} steps; the profile allows "
+                f"{chip.synapse.max_delay} (synapse.max_delay). Use fewer layers or shorter delays."
+            )

@@ -1,6 +1,6 @@
 """Inputs and labels: files, event recordings and spike encoders."""
 
-from neurocomp.data.encoders import delta, latency, rate
+from neurocomp.data.encoders import delta, latency, rate, regular
 from neurocomp.data.events import from_events
 from neurocomp.data.files import read_array, read_input, read_labels
 from neurocomp.data.streams import Stream
@@ -14,4 +14,5 @@ __all__ = [
     "read_array",
     "read_input",
     "read_labels",
+    "regular",
 ]

@@ -8,7 +8,9 @@ import numpy as np
 
 from neurocomp.data.streams import Stream, Values
 from neurocomp.errors import NeurocompError, require, unknown
-from neurocomp.network import Input
+from neurocomp.network import Input, Network
+
+_PLAIN_TYPES = frozenset(map(np.dtype, (bool, np.uint8, np.float32, np.float64)))
 
 
 def to_numpy(values: Any, what: str) -> np.ndarray:
@@ -50,6 +52,42 @@ def as_inputs(x: Any, inputs: Sequence[Input]) -> dict[str, Values]:
         len({array.shape[:2] for array in arrays.values()}) == 1,
         "the inputs differ in their number of steps or samples",
     )
+    return arrays
+
+
+def network_inputs(x: Any, network: Network, learn: bool) -> dict[str, Values]:
+    """The same, where what only rules read may be left out while nothing learns."""
+    given = x if isinstance(x, Mapping) else {network.inputs[0].name: x}
+    missing = set() if learn else network.teaching_inputs - given.keys()
+    arrays = as_inputs(given, [source for source in network.inputs if source.name not in missing])
+    for name in missing:
+        arrays[name] = np.broadcast_to(np.uint8(0), (*extent(arrays), network.sizes[name]))
+    return arrays
+
+
+def step_inputs(x: Any, network: Network, learn: bool) -> dict[str, np.ndarray]:
+    """One step, [B, ...], as [1, B, size]. A single value may be a bare number."""
+    given = x if isinstance(x, dict) else {network.inputs[0].name: x}
+    arrays, batch = {}, 0
+    for source in network.inputs:
+        values = given.get(source.name)
+        if values is None:
+            is_needed = learn or source.name not in network.teaching_inputs
+            require(not is_needed, f"no values were given for the input {source.name!r}")
+            continue
+        if type(values) is not np.ndarray or values.dtype not in _PLAIN_TYPES:
+            values = to_numpy(values, source.name)
+        shape = values.shape if values.ndim > 1 or source.size > 1 else (values.size, 1)
+        if shape[1:] != source.shape and not (shape[1:] and _fits(shape[1:], source.shape)):
+            expected = ", ".join(map(str, source.shape))
+            raise NeurocompError(
+                f"{source.name}: has shape {list(values.shape)}; a step is [samples, {expected}]"
+            )
+        if not shape[0] or batch not in (0, batch := shape[0]):
+            raise NeurocompError("the inputs have no samples, or differ in their number")
+        arrays[source.name] = values.reshape(1, batch, -1)
+    for name in given.keys() - arrays.keys() if len(given) > len(arrays) else ():
+        raise unknown("input", name, [source.name for source in network.inputs])
     return arrays
 
 

@@ -77,6 +77,30 @@ def rate(
     return _stream(make, length, values.shape[-2], features)
 
 
+def regular(data: Any, num_steps: int, gain: float = 1, *, seed: int = 0) -> Stream:
+    """Evenly spaced spikes at `gain * data` a step, clipped to 0 and 1, each train at a random
+    phase. `data` is [samples, ...]. Counts are far less noisy than those of `rate`."""
+    from neurocomp.data.kernels import tick
+
+    require_integer("seed", seed, 0)
+    values, features = _samples(data, "regular", 1)
+    require(math.isfinite(gain) and not np.isnan(values.max()), "regular: the data or gain is NaN")
+
+    def make(steps: range, samples: range) -> np.ndarray:
+        rates = np.clip(values[as_slice(samples)] * np.float32(gain), 0, 1) * np.float32(1 << 24)
+        spikes = np.empty((len(steps), len(samples), values.shape[1]), np.uint8)
+        tick(
+            rates.astype(np.uint32, order="C"),
+            np.uint64(seed % 2**64),
+            steps.start,
+            samples.start,
+            spikes,
+        )
+        return spikes
+
+    return _stream(make, num_steps, len(values), features)
+
+
 def latency(
     data: Any,
     num_steps: int,

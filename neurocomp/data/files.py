@@ -1,6 +1,6 @@
 """Inputs and labels from files, whatever their format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +63,8 @@ def split_key(path: PathLike) -> tuple[Path, str]:
     )
 
 
-def _read(path: PathLike, wanted: Sequence[str] = ()) -> Any:
-    """What a file holds. Of several arrays, those `wanted` if it has them all."""
+def _read(path: PathLike, wanted: Sequence[str] = (), optional: Collection[str] = ()) -> Any:
+    """What a file holds. Of several arrays, those `wanted` if it has all that are not optional."""
     file, key = split_key(path)
     found = [reader for endings, reader in _READERS.items() if file.name.lower().endswith(endings)]
     if not found:
@@ -81,10 +81,10 @@ def _read(path: PathLike, wanted: Sequence[str] = ()) -> Any:
         if len(content) == 1:
             return content.popitem()[1]
         require(
-            wanted and set(wanted) <= set(content),
+            wanted and set(wanted) <= {*content, *optional},
             f"holds {', '.join(content) or 'nothing'}. Name one, as in {file.name}:NAME.",
         )
-        return {name: content[name] for name in wanted}
+        return {name: content[name] for name in wanted if name in content}
 
 
 def _recordings(folder: PathLike) -> list[Path]:
@@ -109,11 +109,13 @@ def read_input(
     seed: int = 0,
     window: float | None = None,
     sensor: Sequence[int] | None = None,
+    optional: Collection[str] = (),
 ) -> Values | dict[str, Values]:
     """A file, or a folder of N-MNIST recordings, as [steps, samples, ...] for `nc.run`.
 
     `inputs` are the network's. They pick arrays by name, and give the default `sensor` shape.
     Events need a `window`. Static data needs `encode` and `steps`, and is multiplied by `gain`.
+    The inputs named in `optional` may be missing.
     """
     if encode not in (None, *ENCODINGS):
         raise unknown("encoding", encode, ENCODINGS)
@@ -121,7 +123,7 @@ def read_input(
     if Path(path).is_dir():
         content = [_read(file) for file in _recordings(path)]
     else:
-        content = _read(path, [source.name for source in inputs])
+        content = _read(path, [source.name for source in inputs], optional)
     name = split_key(path)[0].name.lower()
     if name.endswith(".bin") or isinstance(content, list):
         sensor = sensor or formats.NMNIST_SENSOR
@@ -152,7 +154,9 @@ def read_input(
     try:
         if isinstance(content, dict) and not is_events(content):
             return {
-                i.name: convert(content[i.name], i.shape, seed + k) for k, i in enumerate(inputs)
+                i.name: convert(content[i.name], i.shape, seed + k)
+                for k, i in enumerate(inputs)
+                if i.name in content
             }
         return convert(content, inputs[0].shape if inputs else None, seed)
     except NeurocompError as error:

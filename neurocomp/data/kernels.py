@@ -13,6 +13,30 @@ def _mix(x: int) -> int:
     return x ^ (x >> uint64(31))
 
 
+@njit(_nrt=False, inline="always")
+def _bits(key: int, j: int) -> int:
+    """24 for a place in a row. The hash has 32, which vectorise; its rounds are MurmurHash3's."""
+    x = uint32(uint32(j) * uint32(0x9E3779B9) + uint32(key))
+    x = uint32(uint32(x ^ (x >> uint32(16))) * uint32(0x85EBCA6B))
+    x = uint32(uint32(x ^ (x >> uint32(13)) ^ uint32(key >> uint64(32))) * uint32(0xC2B2AE35))
+    return int32(x >> uint32(8))
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def tick(rates: np.ndarray, seed: int, step: int, sample: int, spikes: np.ndarray) -> None:
+    """Fill [T, B, size] with regular spikes, each train at a random phase. `rates` is [B, size],
+    in 2**24ths."""
+    for b in range(spikes.shape[1]):
+        key, rate = _mix(_mix(seed) ^ uint64(sample + b)), rates[b]
+        for t in range(spikes.shape[0]):
+            row = spikes[t, b]
+            for j in range(row.size):
+                phase = uint32(uint32(_bits(key, j)) + uint32(uint32(step + t) * rate[j])) & uint32(
+                    0xFFFFFF
+                )
+                row[j] = uint32(phase + rate[j]) >> uint32(24)
+
+
 @njit(cache=True, nogil=True, _nrt=False)
 def draw(chances: np.ndarray, seed: int, step: int, sample: int, spikes: np.ndarray) -> None:
     """Fill [T, B, size] from that step and sample on. `chances` has T rows, or one for all.
@@ -23,14 +47,9 @@ def draw(chances: np.ndarray, seed: int, step: int, sample: int, spikes: np.ndar
         own_seed = _mix(_mix(seed) ^ uint64(sample + b))
         for t in range(spikes.shape[0]):
             key = _mix(own_seed ^ uint64(step + t))
-            low, high = uint32(key), uint32(key >> uint64(32))
             row, chance = spikes[t, b], chances[min(t, chances.shape[0] - 1), b]
-            # Along a row the hash has 32 bits, which vectorise. The rounds are MurmurHash3's.
             for j in range(row.size):
-                x = uint32(uint32(j) * uint32(0x9E3779B9) + low)
-                x = uint32(uint32(x ^ (x >> uint32(16))) * uint32(0x85EBCA6B))
-                x = uint32(uint32(x ^ (x >> uint32(13)) ^ high) * uint32(0xC2B2AE35))
-                row[j] = float32(int32(x >> uint32(8))) < chance[j] * float32(1 << 24)
+                row[j] = float32(_bits(key, j)) < chance[j] * float32(1 << 24)
 
 
 @njit(cache=True, nogil=True, _nrt=False)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral, Real
 from threading import Lock
 from typing import Any
 from weakref import WeakValueDictionary
@@ -12,10 +13,11 @@ from weakref import WeakValueDictionary
 from pydantic_core import core_schema
 
 from neurocomp.errors import NeurocompError, require
-from neurocomp.expr.operations import OPERATIONS, Range
+from neurocomp.expr.operations import FUNCTIONS, OPERATIONS, Range
 
 MAX_NODES = 2_000
-_BITWISE = ("left_shift", "right_shift", "bitwise_and")
+_LONGEST_PRODUCT = 16
+BITWISE = ("left_shift", "right_shift", "bitwise_and")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +28,8 @@ class Expr:
     args: tuple[Expr, ...]
     range: Range
     name: str = ""
+
+    __array_ufunc__ = None  # numpy's numbers then leave the operators to us
 
     def __add__(self, other: Operand) -> Expr:
         return apply("add", self, other)
@@ -45,14 +49,46 @@ class Expr:
     def __rmul__(self, other: Operand) -> Expr:
         return apply("multiply", other, self)
 
+    def __neg__(self) -> Expr:
+        return apply("multiply", -1, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        divisor = as_expr(other)
+        require(not divisor.is_const(0), "division by zero")
+        if divisor.op == "const":
+            return (1 / divisor.range.low) * self
+        return apply("divide", self, divisor)
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return as_expr(other) / self
+
+    def __pow__(self, exponent: float) -> Expr:
+        """A fractional power of a negative number is 0."""
+        require(isinstance(exponent, Real), "an exponent must be a number; for 2**x use exp")
+        if exponent < 0:
+            return 1 / self**-exponent
+        if exponent in range(_LONGEST_PRODUCT + 1):
+            return math.prod([self] * int(exponent), start=const(1))
+        require(exponent % 1, f"a whole exponent can be at most {_LONGEST_PRODUCT}")
+        return apply("power", self if self.range.low >= 0 else maximum(self, 0), exponent)
+
     def __lshift__(self, bits: int) -> Expr:
         return apply("left_shift", self, bits)
 
     def __rshift__(self, bits: int) -> Expr:
         return apply("right_shift", self, bits)
 
-    def __and__(self, mask: int) -> Expr:
-        return apply("bitwise_and", self, mask)
+    def __and__(self, other: Expr | int) -> Expr:
+        """Of two conditions, or of an integer and a mask."""
+        if isinstance(other, Expr):
+            return _condition(self) * _condition(other)
+        return apply("bitwise_and", self, other)
+
+    def __or__(self, other: Expr) -> Expr:
+        return maximum(_condition(self), _condition(as_expr(other)))
+
+    def __invert__(self) -> Expr:
+        return 1 - _condition(self)
 
     def __gt__(self, other: Operand) -> Expr:
         return apply("greater", self, other)
@@ -60,11 +96,24 @@ class Expr:
     def __lt__(self, other: Operand) -> Expr:
         return apply("greater", other, self)
 
+    def __ge__(self, other: Operand) -> Expr:
+        return ~(self < other)
+
+    def __le__(self, other: Operand) -> Expr:
+        return ~(self > other)
+
     def __abs__(self) -> Expr:
         return apply("absolute", self)
 
     def __bool__(self) -> bool:
-        raise NeurocompError("an expression has no truth value yet; use select(condition, a, b)")
+        raise NeurocompError(
+            "an expression has no truth value yet. For if, max, min, and, or and not, use select, "
+            "maximum and minimum from nc.expr, and the operators &, | and ~."
+        )
+
+    def __float__(self) -> float:
+        require(self.op == "const", "an expression has no value yet; use nc.expr's exp and log")
+        return float(self.range.low)
 
     def is_const(self, value: float) -> bool:
         return self.op == "const" and self.range.low == value
@@ -104,13 +153,25 @@ def symbol(name: str, bounds: Range | None = None) -> Expr:
 
 
 def const(value: float) -> Expr:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        hint = " Expressions compare with <, >, <= and >=, not ==." * isinstance(value, bool)
+        raise NeurocompError(f"expected a number or an expression, not {value!r:.60}.{hint}")
     require(math.isfinite(value), f"a constant must be finite, not {value}")
-    return _node("const", (), Range(value, value, real=isinstance(value, float)))
+    return _node("const", (), Range(value, value, real=not isinstance(value, Integral)))
+
+
+def as_expr(value: Operand) -> Expr:
+    return value if isinstance(value, Expr) else const(value)
+
+
+def _condition(value: Expr) -> Expr:
+    require(value.range.is_binary, "&, | and ~ take spikes and comparisons; put each in brackets")
+    return value
 
 
 def apply(op: str, *operands: Operand) -> Expr:
-    args = tuple(a if isinstance(a, Expr) else const(a) for a in operands)
-    if op in _BITWISE:
+    args = tuple(map(as_expr, operands))
+    if op in BITWISE:
         limit = 2**62 if op == "bitwise_and" else 62
         require(
             not any(a.range.real for a in args)
@@ -120,8 +181,8 @@ def apply(op: str, *operands: Operand) -> Expr:
         )
     low, high = OPERATIONS[op].bounds(*(a.range for a in args))
     values = args[1:] if op == "where" else args
-    real = op not in ("greater", "floor") and any(a.range.real for a in values)
-    if low == high:
+    real = op in FUNCTIONS or (op not in ("greater", "floor") and any(a.range.real for a in values))
+    if low == high and math.isfinite(low):
         return const(float(low) if real else int(low))
     shorter = _shortcut(op, args)
     return _node(op, args, Range(low, high, real)) if shorter is None else shorter
@@ -165,12 +226,26 @@ def floor(value: Expr) -> Expr:
     return apply("floor", value)
 
 
-def walk(roots: Iterable[Expr]) -> list[Expr]:
-    """Every node under `roots` once, arguments first."""
+def exp(value: Operand) -> Expr:
+    return apply("exp", value)
+
+
+def log(value: Operand) -> Expr:
+    return apply("log", value)
+
+
+def sigmoid(value: Expr) -> Expr:
+    # In this form every part stays between 0 and 2, as a chip's integers need.
+    small = exp(-abs(value))
+    return select(value > 0, 1, small) / (1 + small)
+
+
+def walk(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
+    """Every node under `roots` once, arguments first. It does not look under those `known`."""
     done: dict[Expr, None] = {}
     stack = list(roots)[::-1]
     while stack:
-        waiting = [a for a in stack[-1].args if a not in done]
+        waiting = [] if stack[-1] in known else [a for a in stack[-1].args if a not in done]
         if waiting:
             stack.extend(reversed(waiting))
         else:
@@ -180,6 +255,18 @@ def walk(roots: Iterable[Expr]) -> list[Expr]:
 
 def symbols_in(*roots: Expr) -> set[Expr]:
     return {node for node in walk(roots) if node.op == "symbol"}
+
+
+def largest_parts(roots: Iterable[Expr], accepts: Callable[[Expr], bool]) -> list[Expr]:
+    """The accepted nodes that can be reached without passing through another."""
+    roots = list(roots)
+    reached, parts = set(roots), []
+    for node in reversed(walk(roots)):
+        if node in reached and accepts(node):
+            parts.append(node)
+        elif node in reached:
+            reached.update(node.args)
+    return parts[::-1]
 
 
 def rewrite(root: Expr, replace: Callable[[Expr, tuple[Expr, ...]], Expr | None]) -> Expr:

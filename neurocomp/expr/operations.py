@@ -18,6 +18,14 @@ class Range:
     def bounds(self) -> tuple[float, float]:
         return self.low, self.high
 
+    @property
+    def magnitude(self) -> float:
+        return max(-self.low, self.high)
+
+    @property
+    def is_binary(self) -> bool:
+        return not self.real and self.low >= 0 and self.high <= 1
+
     def fits(self, bits: int) -> bool:
         return -(2 ** (bits - 1)) <= self.low and self.high < 2 ** (bits - 1)
 
@@ -26,6 +34,8 @@ class Range:
 
 
 Bounds = tuple[float, float]
+
+_LARGEST_EXPONENT = 709  # of a float
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,20 @@ def _mask(a: Range, mask: Range) -> Bounds:
     return 0, mask.high
 
 
+def _quotient(a: Range, b: Range) -> Bounds:
+    if b.low <= 0 <= b.high:
+        return -math.inf, math.inf
+    return _at_corners(lambda a, b: a / b)(a, b)
+
+
+def _exp(a: float) -> float:
+    return math.exp(a) if a < _LARGEST_EXPONENT else math.inf
+
+
+def _log(a: float) -> float:
+    return math.log(a) if a > 0 else -math.inf
+
+
 # Keyed by the numpy function that computes the operation.
 OPERATIONS = {
     "add": Operation("{} + {}", "add", _at_corners(lambda a, b: a + b)),
@@ -75,4 +99,10 @@ OPERATIONS = {
     "maximum": Operation("max({}, {})", "select", _at_corners(max)),
     "absolute": Operation("abs({})", "select", _absolute),
     "floor": Operation("floor({})", "floor", _at_corners(math.floor)),
+    "divide": Operation("{} / {}", "divide", _quotient),
+    "exp": Operation("exp({})", "exp", _at_corners(_exp)),
+    "log": Operation("log({})", "log", _at_corners(_log)),
+    "power": Operation("{} ** {}", "power", _at_corners(lambda a, b: _exp(b * _log(a)))),
 }
+# No chip has these, and their results are always real.
+FUNCTIONS = ("divide", "exp", "log", "power")

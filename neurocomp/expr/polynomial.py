@@ -1,7 +1,7 @@
 """Expressions as sums of products, which is the form that a learning engine runs."""
 
-from collections import defaultdict
 from collections.abc import Mapping
+from itertools import product
 
 from neurocomp.errors import UnsupportedError
 from neurocomp.expr.nodes import Expr, walk
@@ -10,30 +10,39 @@ from neurocomp.expr.printing import equation
 # The sorted names of a product's symbols, to its coefficient.
 Polynomial = dict[tuple[str, ...], float]
 
-_MAX_DEGREE = 4
+_MAX_DEGREE = 8
+_CANCELLED = 1e-9  # of the terms that were added
 
 
 def expand(root: Expr, numbers: Mapping[str, float]) -> Polynomial:
     """Multiply out `root`, with the symbols named in `numbers` replaced by their values."""
-    done: dict[Expr, Polynomial] = {}
-    for node in walk([root]):
-        terms: Polynomial = defaultdict(float)
+    nodes, done = walk([root]), dict[Expr, Polynomial]()
+    binary = {node.name for node in nodes if node.range.is_binary}
+
+    def plus(a: Polynomial, b: Polynomial, sign: int) -> Polynomial:
+        sums = {key: a.get(key, 0) + sign * b.get(key, 0) for key in a | b}
+        return {k: v for k, v in sums.items() if abs(v) > _CANCELLED * abs(a.get(k, 0))}
+
+    def times(a: Polynomial, b: Polynomial) -> Polynomial:
+        total: Polynomial = {}
+        for (left, x), (right, y) in product(a.items(), b.items()):
+            others = (name for name in right if name not in binary or name not in left)
+            total = plus(total, {tuple(sorted([*left, *others])): x * y}, 1)
+        return total
+
+    for node in nodes:
         args = [done[a] for a in node.args]
+        is_short = sum(max(map(len, a), default=0) for a in args) <= _MAX_DEGREE
         if node.op == "const" or node.name in numbers:
-            terms[()] = numbers.get(node.name, node.range.low)
+            done[node] = plus({}, {(): numbers.get(node.name, node.range.low)}, 1)
         elif node.op == "symbol":
-            terms[(node.name,)] = 1.0
+            done[node] = {(node.name,): 1.0}
         elif node.op in ("add", "subtract"):
-            terms.update(args[0])
-            for factors, coefficient in args[1].items():
-                terms[factors] += coefficient if node.op == "add" else -coefficient
-        elif (
-            node.op == "multiply" and sum(max(map(len, a), default=0) for a in args) <= _MAX_DEGREE
-        ):
-            for left, a in args[0].items():
-                for right, b in args[1].items():
-                    terms[tuple(sorted(left + right))] += a * b
+            done[node] = plus(args[0], args[1], 1 if node.op == "add" else -1)
+        elif node.op == "multiply" and is_short:
+            done[node] = times(*args)
+        elif node.op == "where" and node.args[0].range.is_binary and is_short:
+            done[node] = plus(args[2], times(args[0], plus(args[1], args[2], -1)), 1)
         else:
             raise UnsupportedError(f"{equation(node)} is not a sum of short products")
-        done[node] = {factors: value for factors, value in terms.items() if value}
     return done[root]

@@ -34,12 +34,16 @@ def equation(root: Expr, names: Mapping[Expr, str] | None = None) -> str:
 
     for node in walk([root]):
         if node in named or not node.args:
-            text[node] = named.get(node) or node.name or repr(node.range.low)
+            text[node] = named.get(node) or node.name or _number(node.range.low)
         else:
             term = OPERATIONS[node.op].template.format(*(operand(a, node) for a in node.args))
             # Shared nodes can make the full text exponentially long.
             text[node] = term if len(term) <= _LONGEST_TERM else term[:_LONGEST_TERM] + "..."
     return text[root]
+
+
+def _number(value: float) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)
 
 
 def _assignments(
@@ -51,13 +55,17 @@ def _assignments(
     names = {node: f"e{index}" for index, node in enumerate(nodes)}
     lines = []
     for node in nodes:
-        if node.op == "symbol":
+        if node.op == "symbol" or (node.op == "const" and node in symbols):
             operands = [symbols[node]]
         else:
             operands = [names[a] for a in node.args] or [repr(node.range.low)]
         lines.append(f"{names[node]} = {compute(node, operands)}")
     # Stores come last, so that every target is computed from the old values.
     return "\n".join(lines + [target.format(names[expr]) for target, expr in targets])
+
+
+def scalar_type(node: Expr, real: str) -> str:
+    return real if node.range.real else "int32" if node.range.fits(32) else "int64"
 
 
 def scalar_source(
@@ -74,8 +82,7 @@ def scalar_source(
             if node.range.real or any(a.range.real for a in node.args):
                 operands = [f"{real}({operand})" for operand in operands]
             operands = [OPERATIONS[node.op].template.format(*operands)]
-        kind = real if node.range.real else "int32" if node.range.fits(32) else "int64"
-        return f"{kind}({operands[0]})"
+        return f"{scalar_type(node, real)}({operands[0]})"
 
     return _assignments(targets, symbols, compute)
 

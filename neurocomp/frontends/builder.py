@@ -1,10 +1,10 @@
 """Puts a network together from populations and the signals that feed them."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from neurocomp import neurons
 from neurocomp.errors import UnsupportedError
 from neurocomp.frontends.folding import fold
 from neurocomp.frontends.signals import Matrix, Signal, Term, Weights, summing
-from neurocomp.network import Connection, Input, Network, Output, Population, unused_name
+from neurocomp.network import Connection, Input, Network, Output, Population, Source, unused_name
 from neurocomp.storage import frozen
 from neurocomp.wiring import Shape, Windows, Wiring, selection
 
@@ -23,7 +23,7 @@ def population_of(
     name: str, shape: Shape, neuron: neurons.Neuron, parameters: Mapping[str, Any]
 ) -> Population:
     """Each parameter is broadcast over `shape`; those that the neuron lacks are left out."""
-    keys = [symbol.name for symbol in neuron.parameter_symbols]
+    keys = [symbol.name for symbol in neuron.parameter_symbols + neuron.slow_symbols]
     values = {key: per_neuron(f"{name}: {key}", parameters[key], shape) for key in keys}
     return Population(name, math.prod(shape), neuron, values)
 
@@ -38,6 +38,41 @@ def per_neuron(what: str, values: Any, shape: Shape) -> np.ndarray:
             f"{what} has shape {list(given.shape)}, which does not fit {list(shape)} values"
         ) from None
     return frozen(spread.ravel(), np.float32)
+
+
+def in_order(waits: Mapping[str, set[str]]) -> list[str]:
+    """As they were added, except that each comes after those that it waits for."""
+    position = {name: index for index, name in enumerate(waits)}
+    sorter = TopologicalSorter({name: waits[name] & position.keys() for name in waits})
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        loop = " -> ".join(error.args[1])
+        raise UnsupportedError(
+            f"{loop}: a loop needs a delay. Give its connections delay=1."
+        ) from None
+    order, ready = [], set[str]()
+    while sorter.is_active():
+        ready.update(sorter.get_ready())
+        order.append(min(ready, key=position.__getitem__))
+        ready.remove(order[-1])
+        sorter.done(order[-1])
+    return order
+
+
+def with_factor_inputs(
+    inputs: Sequence[Input], populations: Sequence[Population], connections: Sequence[Connection]
+) -> tuple[Input, ...]:
+    """A third factor that nothing supplies becomes a further input."""
+    sizes, result = (
+        {p.name: p.size for p in populations},
+        {source.name: source for source in inputs},
+    )
+    for c in connections:
+        for factor in c.rule.factors if c.rule else ():
+            if (name := c.factors[factor.name].name) not in sizes:
+                result.setdefault(name, Input(name, (sizes[c.target] if factor.per_neuron else 1,)))
+    return tuple(result.values())
 
 
 class Builder:
@@ -152,15 +187,20 @@ class Builder:
 
     def finish(self) -> Network:
         names = {*self._populations, *(source.name for source in self._inputs)}
-        order = self._order()
+        order = in_order(
+            {n: {t.source for t in self._feeds[n].terms if not t.delay} for n in self._populations}
+        )
         connections = [c for name in order for c in self._connect(name, names)]
         ruled = [t.weights for feed in self._feeds.values() for t in feed.terms if t.weights]
         for layer in ruled:
             if layer.rule and sum(other.name == layer.name for other in ruled) > 1:
                 layer.without_rule("is used more than once in a step")
+        populations = [
+            replace(self._populations[n], dendrites=self._feeds[n].branches) for n in order
+        ]
         return Network(
-            tuple(self._inputs),
-            tuple(replace(self._populations[n], dendrites=self._feeds[n].branches) for n in order),
+            with_factor_inputs(self._inputs, populations, connections),
+            tuple(populations),
             tuple(connections),
             tuple(self._outputs.values()),
             {name: shape for name, shape in self._shapes.items() if len(shape) > 1},
@@ -205,24 +245,6 @@ class Builder:
             and not (term.outer != identity).nnz
         )
 
-    def _order(self) -> list[str]:
-        """As they were added, except that each comes after those that it waits for."""
-        position = {name: index for index, name in enumerate(self._populations)}
-        sorter = TopologicalSorter(
-            {
-                name: {t.source for t in self._feeds[name].terms if not t.delay} & position.keys()
-                for name in position
-            }
-        )
-        sorter.prepare()
-        order, ready = [], set[str]()
-        while sorter.is_active():
-            ready.update(sorter.get_ready())
-            order.append(min(ready, key=position.__getitem__))
-            ready.remove(order[-1])
-            sorter.done(order[-1])
-        return order
-
     def _connect(self, target: str, names: set[str]) -> Iterator[Connection]:
         signal, first = self._feeds[target], self._inputs[0]
         idle = Term(first.name, "spikes", sparse.csr_array((signal.bias.size, first.size)))
@@ -242,7 +264,9 @@ class Builder:
                 raise UnsupportedError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
             sent: Any = term.signal
             rule = layer.rule if layer else None
+            factors = {f.name: Source(f.name) for f in rule.factors} if rule else {}
+            factors |= dict(layer.factors) if layer else {}
             yield Connection(
-                name, term.source, target, weights, bias, rule, wiring, term.delay, sent
+                name, term.source, target, weights, bias, rule, wiring, term.delay, sent, factors
             )
             bias = None

@@ -17,6 +17,7 @@ def fold(term: Term) -> tuple[np.ndarray, Wiring]:
     outputs = _as_map(term.outer, len(values))
     inputs = _as_map(term.inner.T.tocsr(), values.shape[1] * wiring.groups)
     if wiring.windows and not (outputs and inputs):
+        layer.without_rule("its input or output is scaled, pooled or rearranged")
         return Wiring.of_matrix(term.matrix())
 
     ones = [1] * (values.ndim - 2)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from neurocomp.errors import UnsupportedError
+from neurocomp.network import Source
 from neurocomp.rules import Rule
 from neurocomp.wiring import DENSE, Shape, Windows, Wiring, along_last_axes, selection
 
@@ -28,12 +29,13 @@ class Weights:
     values: np.ndarray
     wiring: Wiring = DENSE
     rule: Rule | None = None
+    factors: tuple[tuple[str, Source], ...] = ()  # those of the rule that are no input of that name
 
     def without_rule(self, reason: str) -> None:
         if self.rule:
             raise UnsupportedError(
-                f"{self.name}: has a rule, but {reason}. A rule needs an nn.Linear that leads "
-                "straight from spikes to neurons."
+                f"{self.name}: has a rule, but {reason}. A rule needs a layer that leads "
+                "straight from neurons or an input to neurons."
             )
 
 

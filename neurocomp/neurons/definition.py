@@ -1,8 +1,9 @@
 """What a neuron model consists of, in float or in integers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from neurocomp.draws import Draw
 from neurocomp.errors import require
 from neurocomp.expr import Expr, Range, const, symbol, symbols_in
 from neurocomp.expr.printing import equation
@@ -13,21 +14,27 @@ WINNER = symbol("winner", Range(0, 1, real=False))
 
 @dataclass(frozen=True)
 class State:
-    """A variable that starts at zero and takes the value of `update` at the end of each step."""
+    """A variable that takes the value of `update` at the end of each step.
+
+    It starts each sample at zero. A slow one starts at its population's parameter of the same
+    name, changes only while learning, and lasts from sample to sample.
+    """
 
     symbol: Expr
     update: Expr
+    slow: bool = False
 
 
 @dataclass(frozen=True)
 class Parameter:
     """A constant per neuron. Its unit tells the compiler how to turn it into an integer.
 
-    A fraction is a decay, and a gain any other factor. Either stands first in its product.
+    A fraction is a decay, and a gain any other factor. Either stands first in its product. Those
+    of a written neuron have any unit.
     """
 
     symbol: Expr
-    unit: Literal["voltage", "fraction", "gain", "integer"]
+    unit: Literal["voltage", "fraction", "gain", "integer", "any"]
 
 
 @dataclass(frozen=True)
@@ -45,12 +52,16 @@ class Neuron:
     options: tuple[tuple[str, str | bool], ...] = ()
     contest: Expr | None = None  # decides `WINNER`
     payload: Expr | None = None  # the membrane as an integer neuron sends it to others
+    draws: tuple[Draw, ...] = ()
+    is_written: bool = False  # in the public language, and so with no units to compile it by
 
     def __post_init__(self) -> None:
         declared = [self.input, *(v.symbol for v in self.states), *self.parameter_symbols]
+        declared += [draw.symbol for draw in self.draws]
         shared = set() if self.contest is None else {WINNER}
         require(
             all(s.op == "symbol" for s in declared)
+            and all(draw.scope in ("shared", "post") for draw in self.draws)
             and len({s.name for s in declared}) == len(declared)
             and symbols_in(*self.results) <= set(declared) | shared
             and (self.contest is None or WINNER not in symbols_in(self.contest)),
@@ -77,6 +88,15 @@ class Neuron:
     @property
     def parameter_symbols(self) -> list[Expr]:
         return [parameter.symbol for parameter in self.parameters]
+
+    @property
+    def slow_symbols(self) -> list[Expr]:
+        return [state.symbol for state in self.states if state.slow]
+
+    def frozen(self) -> "Neuron":
+        """As it runs while nothing learns."""
+        states = (replace(s, update=s.symbol) if s.slow else s for s in self.states)
+        return replace(self, states=tuple(states)) if self.slow_symbols else self
 
     @property
     def is_spiking(self) -> bool:

@@ -15,7 +15,7 @@ _INT32 = Range(-(2**31), 2**31 - 1, real=False)
 
 
 def is_stock(neuron: Neuron) -> bool:
-    return neuron.name == _NAME
+    return neuron.name == _NAME and not neuron.is_written
 
 
 def stock_variants() -> list[Neuron]:

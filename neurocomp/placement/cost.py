@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from neurocomp.backends.job import Progress
-from neurocomp.data.arrays import as_inputs, extent, sample_batches
+from neurocomp.data.arrays import extent, network_inputs, sample_batches
 from neurocomp.data.streams import pieces
 from neurocomp.errors import require
+from neurocomp.expr import Expr, const, substitute
 from neurocomp.placement.check import axons
-from neurocomp.placement.model import Bundle, count_chips, tile_coordinates
+from neurocomp.placement.model import Bundle, count_chips, learning_bits, tile_coordinates
 from neurocomp.profile import Price
 from neurocomp.program import Program, Synapses
 from neurocomp.runtime import run
@@ -107,10 +108,7 @@ def estimate(
             operations = np.bincount(cores, _operations(bundle, synapses, storage, sent), count)
             charge(target, "synaptic operations", operations, getattr(prices, f"{storage}_synapse"))
             if learn and synapses.rule:
-                # A pre spike updates its row and a post spike its column; a tag ages in each step.
-                by_port = sent.sum() + (
-                    events[target, None] + steps * bool(synapses.rule.tag)
-                ) * len(sent)
+                by_port = _updates(bundle, synapses, storage, sent, events[target, None], steps)
                 charge(
                     target,
                     "plasticity updates",
@@ -149,6 +147,7 @@ def estimate(
     )
 
 
+_ACTIVITIES = "pre", "post", "pre_activity", "post_activity"
 _Events = dict[tuple[str | None, int | None], np.ndarray]
 
 
@@ -156,7 +155,7 @@ def _count_events(
     program: Program, x: Any, learn: bool, progress: Progress | None
 ) -> tuple[_Events, int]:
     """What each input, plane and neuron sends in a sample, on average; and a sample's steps."""
-    inputs = as_inputs(x, program.network.inputs)
+    inputs = network_inputs(x, program.network, learn)
     (steps, samples), events = extent(inputs), defaultdict[Any, Any](int)
     for name, plane in {(s.source, s.plane) for s in program.synapses if s.source in inputs}:
         form = program.formats[str(name)]
@@ -192,3 +191,35 @@ def _operations(bundle: Bundle, synapses: Synapses, storage: str, sent: np.ndarr
         is_stored.astype(np.float32), sent[None].astype(np.float32)
     )[0]
     return operations
+
+
+def _updates(
+    bundle: Bundle,
+    synapses: Synapses,
+    storage: str,
+    sent: np.ndarray,
+    fired: np.ndarray,
+    steps: int,
+) -> np.ndarray:
+    """By port. A pre spike updates its row and a post spike its column. A tag, or a term that
+    needs no spike, updates every synapse in each step or epoch."""
+    assert synapses.rule
+    rule, fan_in = (
+        synapses.rule.plasticity,
+        _operations(bundle, synapses, storage, np.ones_like(sent)),
+    )
+
+    def is_idle(*zeros: Expr) -> bool:
+        return substitute(rule.change, dict.fromkeys(zeros, const(0))).is_const(0)
+
+    own = {r.symbol: r.scope for r in rule.readings if r.symbol.name in _ACTIVITIES}
+    pre = [signal for signal in own if own[signal] == "pre"]
+    on_spikes = pre + [signal for signal in own if signal not in pre and signal.range.is_binary]
+    epochs = [draw.every for draw in rule.draws if draw.every and is_idle(draw.symbol)]
+    if learning_bits(synapses, "synapse") or not (epochs or is_idle(*on_spikes)):
+        return fan_in * steps
+    if epochs:
+        return fan_in * (steps // max(epochs))
+    rows = _operations(bundle, synapses, storage, sent) * (not is_idle(*on_spikes[len(pre) :]))
+    updates: np.ndarray = rows + fan_in * fired * (not is_idle(*pre))
+    return updates if updates.any() else _operations(bundle, synapses, storage, sent)

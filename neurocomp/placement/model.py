@@ -11,6 +11,7 @@ from scipy import sparse
 from neurocomp.profile import CoreLimits, System
 from neurocomp.program import Layer, Program, Synapses
 from neurocomp.program.parts import Storage
+from neurocomp.rules.engine import EngineRule
 
 # The keys of a profile's [core] that limit something, in the order of every table of usage.
 RESOURCES = (
@@ -22,7 +23,6 @@ RESOURCES = (
     "accumulators",
     "neuron_settings",
 )
-_TAG_BITS = 8
 
 
 def limits_of(core: CoreLimits) -> np.ndarray:
@@ -37,15 +37,33 @@ def core_of(program: Program) -> CoreLimits:
 def synapse_bits(program: Program, synapses: Synapses, storage: Storage) -> int:
     """A sparse synapse also names its neuron."""
     index = math.ceil(math.log2(core_of(program).neurons)) * (storage == "sparse")
-    tag = _TAG_BITS * bool(synapses.rule and synapses.rule.tag)
-    return program.profile.synapse.weight_bits + index + tag
+    return program.profile.synapse.weight_bits + index + learning_bits(synapses, "synapse")
+
+
+def learning_bits(synapses: Synapses, side: str) -> int:
+    """Of a rule's variables, for each synapse, axon or neuron. Each takes whole bytes."""
+    if not (rule := synapses.rule):
+        return 0
+    if isinstance(rule, EngineRule):
+        return 8 * (sum(t.side == side for t in rule.traces) + (side == "synapse" and rule.tag > 0))
+    words = (variable.symbol.range for variable in rule.plasticity.on(side))
+    return sum(8 * math.ceil(int(word.high - word.low).bit_length() / 8) for word in words)
 
 
 def choose_storage(program: Program, synapses: Synapses) -> Storage:
     """Whichever takes the fewest bits. Weights that learn need a place even while they are zero."""
     wiring, mantissas = program.wiring(synapses), synapses.mantissas
     if synapses.rule:
-        return "dense"
+        can_share = program.profile.synapse.shared_kernels and not learning_bits(
+            synapses, "synapse"
+        )
+        return (
+            "shared"
+            if wiring.windows and can_share
+            else "sparse"
+            if wiring.kind == "sparse"
+            else "dense"
+        )
     ports, used = program.layer(synapses.target).ports, int(np.count_nonzero(mantissas))
     if wiring.kind == "sparse":
         counts: dict[Storage, float] = {"dense": ports * program.sources(synapses), "sparse": used}
@@ -146,8 +164,7 @@ class Bundle:
         return self._trace_bytes("pre")
 
     def _trace_bytes(self, side: str) -> int:
-        rules = (synapses.rule for synapses, _ in self.parts if synapses.rule)
-        return sum(trace.side == side for rule in rules for trace in rule.traces)
+        return sum(learning_bits(synapses, side) for synapses, _ in self.parts) // 8
 
 
 def _narrow(starts: np.ndarray) -> np.ndarray:

@@ -1,10 +1,18 @@
 """The integer representation, its verifier and the .ncp file."""
 
-from neurocomp.program.parts import Approximation, InputFormat, Layer, Placement, Synapses
-from neurocomp.program.program import Program, load, network_of
+from neurocomp.program.parts import (
+    Approximation,
+    GeneratedRule,
+    InputFormat,
+    Layer,
+    Placement,
+    Synapses,
+)
+from neurocomp.program.program import Program, load, network_of, period_of
 
 __all__ = [
     "Approximation",
+    "GeneratedRule",
     "InputFormat",
     "Layer",
     "Placement",
@@ -12,4 +20,5 @@ __all__ = [
     "Synapses",
     "load",
     "network_of",
+    "period_of",
 ]

@@ -1,7 +1,9 @@
-"""The .ncp file: a zip archive of one JSON document and the .npy arrays that it names."""
+"""Programs and checkpoints on disk: a zip archive of one JSON document and its .npy arrays."""
 
 import json
-from typing import TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 from zipfile import ZipFile, ZipInfo
 
 import numpy as np
@@ -17,33 +19,48 @@ from neurocomp.storage import (
     to_document,
 )
 
-FORMAT_VERSION = 2  # version 1 lacks only fields that have defaults
-
-_DOCUMENT = "program.json"
 _T = TypeVar("_T")
 
 
-def write_document(program: object, path: PathLike) -> None:
-    body, arrays = to_document(program)
-    with atomic_write(path) as file, ZipFile(file, "w") as archive:
-        # A bare ZipInfo has a fixed date, so equal programs give equal files.
-        archive.writestr(ZipInfo(_DOCUMENT), json.dumps({"version": FORMAT_VERSION, **body}))
-        for key, array in arrays.items():
-            with archive.open(ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+@dataclass(frozen=True)
+class Format:
+    name: str
+    version: int
+    migrate: Callable[[dict[str, Any], int], None] = lambda _body, _version: None
+
+    def write(self, value: object, path: PathLike) -> None:
+        body, arrays = to_document(value)
+        document = json.dumps({"version": self.version, **body})
+        with atomic_write(path) as file, ZipFile(file, "w") as archive:
+            # A bare ZipInfo has a fixed date, so equal programs give equal files.
+            archive.writestr(ZipInfo(f"{self.name}.json"), document)
+            for key, array in arrays.items():
+                with archive.open(ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+
+    def read(self, kind: type[_T], path: PathLike) -> _T:
+        with reading(path, f"a neurocomp {self.name}"), ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            require(size <= MAX_BYTES, f"unpacks to {size:,} bytes; the limit is {MAX_BYTES:,}")
+            damaged = archive.testzip()
+            require(damaged is None, f"is damaged: {damaged} fails its checksum")
+            body = json.loads(archive.read(f"{self.name}.json"))
+            require_version(version := body.pop("version"), self.version, self.name)
+            self.migrate(body, version)
+            arrays = {
+                name.removesuffix(".npy"): np.load(archive.open(name), allow_pickle=False)
+                for name in archive.namelist()
+                if name.endswith(".npy")
+            }
+            return from_document(kind, body, arrays)
 
 
-def read_document(kind: type[_T], path: PathLike) -> _T:
-    with reading(path, "a neurocomp program"), ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        require(size <= MAX_BYTES, f"unpacks to {size:,} bytes; the limit is {MAX_BYTES:,}")
-        damaged = archive.testzip()
-        require(damaged is None, f"is damaged: {damaged} fails its checksum")
-        body = json.loads(archive.read(_DOCUMENT))
-        require_version(body.pop("version"), FORMAT_VERSION, "program")
-        arrays = {
-            name.removesuffix(".npy"): np.load(archive.open(name), allow_pickle=False)
-            for name in archive.namelist()
-            if name != _DOCUMENT
-        }
-        return from_document(kind, body, arrays)
+def _migrate_program(body: dict[str, Any], version: int) -> None:
+    """Before version 3 a term had one trace, and perhaps the weight. All else has defaults."""
+    for rule in (s["rule"] for s in body["synapses"] if version < 3 and s["rule"]):
+        for term in rule["terms"]:
+            trace, offset = term.pop("trace"), term.pop("offset", None)
+            term["factors"] = [[trace, 0], *[["w", offset]] * (offset is not None)]
+
+
+PROGRAM = Format("program", 3, _migrate_program)

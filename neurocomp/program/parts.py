@@ -1,6 +1,6 @@
 """The parts of a program."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -8,13 +8,16 @@ import numpy as np
 
 from neurocomp import fixed
 from neurocomp.errors import NeurocompError
+from neurocomp.expr.printing import equation
 from neurocomp.network import Population
 from neurocomp.neurons.stock import DECAY_BITS, is_stock
 from neurocomp.rules.engine import EngineRule
+from neurocomp.rules.plasticity import Plasticity
 from neurocomp.storage import Array
 
 MAX_PAYLOAD = 2**15 - 1
 WEIGHT_ERROR = "weights rounded (rms)"  # the description of that approximation
+UPDATE_ERROR = "expected update is off by"
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class Layer(Population):
     unit: Array  # per neuron: what an input of 1 is worth in the model's units
     lag: int  # it computes the model's step t in the chip's step `lag + period * t`
     payload: InputFormat | None = None  # of its membrane, where a connection reads that
+    # Of a written neuron: what 1 is worth in each state. Other states are voltages.
+    steps: dict[str, float] = field(default_factory=dict)
 
     @property
     def stock(self) -> bool:
@@ -81,6 +86,31 @@ class Layer(Population):
             return [np.arange(self.size)]
         pairs = self.parameters["dv"] << DECAY_BITS | self.parameters.get("du", 0)
         return [np.flatnonzero(pairs == pair) for pair in np.unique(pairs)]
+
+
+@dataclass(frozen=True, eq=False)
+class GeneratedRule:
+    """A rule for a chip that can be programmed. It keeps the model's steps."""
+
+    plasticity: Plasticity
+    steps: dict[str, float]  # what 1 is worth in each variable
+    lag: int  # it computes the model's step t in the chip's step `lag + t`
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return int(self.plasticity.bounds[0]), int(self.plasticity.bounds[1])
+
+    @property
+    def sign_mode(self) -> fixed.SignMode:
+        return fixed.sign_mode(np.array(self.bounds))
+
+    def equations(self) -> list[str]:
+        rule = self.plasticity
+        lines = [f"dw = ({equation(rule.change)}) / 2^{rule.fraction_bits}"]
+        for v in rule.variables:
+            name, bits = v.symbol.name, int(v.symbol.range.magnitude).bit_length()
+            lines.append(f"{name}: {bits} bits, in steps of {self.steps[name]:.3g}")
+        return lines
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +128,9 @@ class Synapses:
     mantissas: Array  # laid out as the connection's weights are
     exponent: int
     delay: int = 0
-    rule: EngineRule | None = None
+    rule: EngineRule | GeneratedRule | None = None
     plane: int | None = None  # they get only this bit of a real-valued input, as spikes
+    state: dict[str, Array] = field(default_factory=dict)  # the rule's slow variables
 
     @property
     def sign_mode(self) -> fixed.SignMode:

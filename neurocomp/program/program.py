@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from neurocomp.network import Connection, Network
+from neurocomp.network import Connection, Learned, Network, Sent, Source
 from neurocomp.profile import Profile
-from neurocomp.program.file import read_document, write_document
-from neurocomp.program.parts import Approximation, InputFormat, Layer, Placement, Synapses
+from neurocomp.program.file import PROGRAM
+from neurocomp.program.parts import (
+    Approximation,
+    GeneratedRule,
+    InputFormat,
+    Layer,
+    Placement,
+    Synapses,
+)
 from neurocomp.program.verify import verify
 from neurocomp.storage import PathLike, frozen
 from neurocomp.wiring import DENSE, Wiring
@@ -40,7 +46,8 @@ class Program:
     @property
     def stock(self) -> bool:
         """Whether stock Lava processes suffice. Otherwise a chip needs microcode for it."""
-        return all(layer.stock for layer in self.layers)
+        has_generated_rule = any(isinstance(s.rule, GeneratedRule) for s in self.synapses)
+        return all(layer.stock for layer in self.layers) and not has_generated_rule
 
     def layer(self, name: str) -> Layer:
         return self._layers[name]
@@ -75,38 +82,77 @@ class Program:
 
     def source_format(self, synapses: Synapses) -> InputFormat:
         """What travels into `synapses`."""
-        if self.reads_membrane(synapses):
-            return self.layer(str(synapses.source)).payload or InputFormat()
-        form = self.formats.get(synapses.source or "", InputFormat())
+        signal: Sent = "membrane" if self.reads_membrane(synapses) else "spikes"
+        form = self.sent_format(Source(synapses.source or "", signal))
         return form if synapses.plane is None else InputFormat(step=form.step)
+
+    def sent_format(self, source: Source) -> InputFormat:
+        if source.signal == "membrane":
+            return self.layer(source.name).payload or InputFormat()
+        return self.formats.get(source.name, InputFormat())
+
+    @cached_property
+    def lags(self) -> dict[str, int]:
+        return dict.fromkeys(self.formats, 0) | {layer.name: layer.lag for layer in self.layers}
+
+    def readings(self, synapses: Synapses) -> dict[str, Source]:
+        """The source of each signal that a rule reads, with its delay in the chip's steps."""
+        rule, connection = synapses.rule, self.connections[synapses.connection]
+        if not isinstance(rule, GeneratedRule):
+            return {"pre": Source(connection.source), "post": Source(connection.target)}
+        return {
+            name: replace(source, delay=rule.lag - self.lags[source.name] + source.delay)
+            for name, source in self.network.readings(connection).items()
+        }
 
     def voltage_unit(self, layer: str) -> np.ndarray:
         return self.layer(layer).unit / 2**self.profile.neuron.input_shift
+
+    def signal_unit(self, layer: str, signal: str) -> np.ndarray:
+        """What 1 is worth in one of a neuron's probes."""
+        return np.asarray(self.layer(layer).steps.get(signal, self.voltage_unit(layer)), np.float32)
 
     def weight_unit(self, synapses: Synapses) -> np.ndarray:
         """For each port, the model's weight that a mantissa of 1 stands for at exponent 0."""
         target = self.layer(synapses.target)
         return np.tile(target.unit, target.dendrites) / self.source_format(synapses).step
 
-    def weights(self, connection: str) -> np.ndarray:
-        """What a connection's integers stand for, in the model's units and layout."""
+    def weights(self, connection: str, learned: np.ndarray | None = None) -> np.ndarray:
+        """What a connection's integers stand for, in the model's units and layout.
+
+        `learned` takes the place of its plastic ones, and may have further leading axes.
+        """
         parts = [s for s in self.synapses if s.connection == connection and not s.plane]
-        total = sum(np.ldexp(s.mantissas, s.exponent, dtype=np.float64) for s in parts)
+        integers = (learned if s.rule and learned is not None else s.mantissas for s in parts)
+        total = sum(
+            np.ldexp(m, s.exponent, dtype=np.float64) for m, s in zip(integers, parts, strict=True)
+        )
         unit = self.weight_unit(parts[0])
         scaled = total * self.wiring(parts[0]).per_weight(parts[0].mantissas, unit)
         return scaled.astype(np.float32)
 
-    def with_learned(self, mantissas: Mapping[str, np.ndarray]) -> Program:
-        """This program and its network, with new integers in the named plastic connections."""
-        synapses = (
-            replace(s, mantissas=frozen(mantissas[str(s.connection)], np.int16))
-            if s.rule and s.connection in mantissas
-            else s
-            for s in self.synapses
+    def with_learned(self, learned: Learned) -> Program:
+        """This program with new integers, and its network with what they stand for."""
+        states = {
+            owner: {name: frozen(array, np.int32) for name, array in arrays.items()}
+            for owner, arrays in learned.states.items()
+        }
+        steps, synapses = {layer.name: layer.steps for layer in self.layers}, list(self.synapses)
+        for index, s in enumerate(self.synapses):
+            if s.rule and (name := str(s.connection)) in learned.weights:
+                mantissas = frozen(learned.weights[name], np.int16)
+                synapses[index] = replace(s, mantissas=mantissas, state=states.get(name, s.state))
+                steps[name] = s.rule.steps if isinstance(s.rule, GeneratedRule) else {}
+        layers = (replace(x, parameters=x.parameters | states.get(x.name, {})) for x in self.layers)
+        program = replace(self, layers=tuple(layers), synapses=tuple(synapses))
+        in_float = Learned(
+            {name: program.weights(name) for name in learned.weights},
+            {o: {k: v * steps[o][k] for k, v in arrays.items()} for o, arrays in states.items()},
         )
-        learned = replace(self, synapses=tuple(synapses))
-        weights = {name: learned.weights(name) for name in mantissas}
-        return replace(learned, network=self.network.with_weights(weights))
+        # The float values decide nothing that was just verified.
+        object.__setattr__(program, "network", self.network.with_learned(in_float))
+        vars(program).pop("connections", None)
+        return program
 
     def with_placement(self, placement: Placement) -> Program:
         """Without verifying the integers again, which takes long in a large program."""
@@ -115,7 +161,7 @@ class Program:
         return placed
 
     def save(self, path: PathLike) -> None:
-        write_document(self, path)
+        PROGRAM.write(self, path)
 
     def __repr__(self) -> str:
         return f"Program({self.network!r} on {self.profile.name})"
@@ -125,6 +171,10 @@ def network_of(model: Network | Program) -> Network:
     return model.network if isinstance(model, Program) else model
 
 
+def period_of(model: Network | Program) -> int:
+    return model.period if isinstance(model, Program) else 1
+
+
 def load(path: PathLike) -> Program:
     """Open a .ncp file. The program is verified, so a damaged file cannot run."""
-    return read_document(Program, path)
+    return PROGRAM.read(Program, path)

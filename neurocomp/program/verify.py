@@ -12,10 +12,10 @@ import numpy as np
 
 from neurocomp import fixed
 from neurocomp.errors import require
-from neurocomp.expr import walk
+from neurocomp.expr import Expr, walk
 from neurocomp.network import require_array
 from neurocomp.neurons.stock import stock_variants
-from neurocomp.program.parts import MAX_PAYLOAD, InputFormat, Layer, Synapses
+from neurocomp.program.parts import MAX_PAYLOAD, GeneratedRule, InputFormat, Layer, Synapses
 
 if TYPE_CHECKING:
     from neurocomp.program.program import Program
@@ -29,8 +29,7 @@ def verify(program: Program) -> None:
         list(program.formats) == [source.name for source in network.inputs]
         and [(x.name, x.size, x.dendrites) for x in program.layers]
         == [(p.name, p.size, p.dendrites) for p in network.populations]
-        and {x.name for x in program.layers if x.payload}
-        == {c.source for c in network.connections if c.signal == "membrane"}
+        and {x.name for x in program.layers if x.payload} == network.sent_membranes
         and all(
             output.signal in ("spikes", *program.layer(output.population).neuron.probes)
             for output in network.outputs
@@ -51,7 +50,7 @@ def verify(program: Program) -> None:
         require(valid, f"{name}: the input format is invalid")
     for layer in program.layers:
         _verify_layer(layer, program.profile.neuron.decay_groups)
-    lags = dict.fromkeys(program.formats, 0) | {x.name: x.lag for x in program.layers}
+    lags = program.lags
     reach = {layer.name: 0.0 for layer in program.layers}
     for synapses in program.synapses:
         require(synapses.target in reach, f"synapses end at {synapses.target!r}, which is no layer")
@@ -98,6 +97,7 @@ def _verify_layer(layer: Layer, decay_groups: int) -> None:
         ),
         f"{layer.name}: its neuron does not stay within 32-bit integers",
     )
+    _verify_steps(layer.name, layer.steps, neuron.slow_symbols)
     sent, form = neuron.payload, layer.payload
     require(
         form is None
@@ -149,11 +149,70 @@ def _verify_synapses(program: Program, synapses: Synapses) -> float:
     )
     if synapses.rule:
         require(
-            spacing == program.period == 1 and not synapses.delay and not form.graded,
-            f"{name}: learning needs 8-bit weights, binary spikes and no delay",
+            program.period == 1 and synapses.plane is None,
+            f"{name}: learning needs whole values, and one of the chip's steps for each step",
         )
-        total = float(fixed.MAX_WEIGHT * columns)
-    else:
-        total = program.wiring(synapses).extreme_sums(mantissas, columns, form.low, form.high).max()
+        mantissas = np.broadcast_to(np.int16(max(low, high, key=abs)), mantissas.shape)
+    if isinstance(synapses.rule, GeneratedRule):
+        _verify_generated(program, synapses, synapses.rule, (spacing, largest))
+    elif synapses.rule:
+        require(
+            spacing == 1
+            and program.wiring(synapses).is_plain
+            and not (synapses.delay or form.graded),
+            f"{name}: Lava's engine needs dense 8-bit weights, binary spikes and no delay",
+        )
+    total = program.wiring(synapses).extreme_sums(mantissas, columns, form.low, form.high).max()
     require(total < 2**31, f"{name}: its sum can overflow")
     return math.ceil(total * 2.0**synapses.exponent)
+
+
+def _verify_steps(name: str, steps: dict[str, float], needed: list[Expr]) -> None:
+    require(
+        all(0 < step < math.inf for step in steps.values())
+        and all(symbol.name in steps for symbol in needed),
+        f"{name}: the steps of its variables are invalid",
+    )
+
+
+def _verify_generated(
+    program: Program, synapses: Synapses, rule: GeneratedRule, grid: tuple[int, int]
+) -> None:
+    connection, integers = program.connections[synapses.connection], rule.plasticity
+    name, (spacing, largest), sources = connection.name, grid, program.readings(synapses)
+    assert connection.rule
+    low, high = integers.bounds
+    forms = {key: program.sent_format(source) for key, source in sources.items()}
+    require(
+        not any(node.range.real for node in [*walk(integers.results), *integers.scopes])
+        and all(leaf.range.fits(32) for leaf in integers.scopes)
+        and [(r.symbol.name, r.scope) for r in integers.readings]
+        == [(r.symbol.name, r.scope) for r in connection.rule.plasticity.readings]
+        and all(
+            r.symbol.range.holds(forms[r.symbol.name].low, forms[r.symbol.name].high)
+            for r in integers.readings
+        )
+        and all(
+            v.symbol.range.holds(*new.range.bounds)
+            for v in integers.variables
+            for new in (v.decayed, v.updated)
+        )
+        and [(v.symbol.name, v.side, v.slow) for v in integers.variables]
+        == [(t.name, t.side, t.slow) for t in connection.rule.traces]
+        and integers.weight.range.bounds == (low, high)
+        and -largest <= low < high <= largest
+        and integers.spacing == spacing
+        and not (low % spacing or high % spacing)
+        and 0 <= integers.fraction_bits < 32
+        and program.lags[connection.target] <= rule.lag <= program.latency
+        and all(0 <= s.delay <= 1 + program.profile.synapse.max_delay for s in sources.values()),
+        f"{name}: its generated rule does not fit its connection or the profile",
+    )
+    _verify_steps(name, rule.steps, [v.symbol for v in integers.variables])
+    for v in (v for v in integers.variables if v.slow):
+        values = synapses.state.get(v.symbol.name, np.zeros(0))
+        shape = program.network.variable_shape(connection, v.side)
+        require_array(f"{name}: {v.symbol.name}", values, shape, np.int32)
+        require(
+            v.symbol.range.holds(values.min(), values.max()), f"{name}: a variable is too large"
+        )

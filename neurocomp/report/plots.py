@@ -1,10 +1,13 @@
 """Float against fixed point, as matplotlib figures. Users' names stay out of them."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from neurocomp.storage import atomic_write
 from neurocomp.validation.verdict import LayerComparison, LearningComparison
 
 _BOTH, _FLOAT, _FIXED = "#8a8f98", "#0072b2", "#d55e00"
@@ -53,3 +56,21 @@ def plot_learning(learning: LearningComparison) -> Figure:
     histogram.legend(frameon=False)
     _against(changes, exact, fixed, "Weight change, by synapse")
     return figure
+
+
+def write_pictures(pictures: Mapping[str, np.ndarray], path: Path) -> None:
+    """Side by side under their titles, on one scale."""
+    figure = Figure(figsize=(4 * len(pictures), 4.2), layout="constrained")
+    values = np.concatenate([picture.ravel() for picture in pictures.values()])
+    low, high = np.nanquantile(values, [0.001, 0.999])
+    end = max(-low, high)
+    scale = ("RdBu_r", -end, end) if low < 0 else ("Greys", 0, high)
+    panels = np.ravel(figure.subplots(1, len(pictures)))
+    for axes, (title, picture) in zip(panels, pictures.items(), strict=True):
+        image = axes.imshow(
+            picture, scale[0], vmin=scale[1], vmax=scale[2], interpolation="nearest"
+        )
+        axes.set(title=title, xticks=[], yticks=[], facecolor=_BOTH)
+    figure.colorbar(image, ax=panels, shrink=0.8)
+    with atomic_write(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)

@@ -9,7 +9,7 @@ from neurocomp.network import Network
 from neurocomp.placement import Cost
 from neurocomp.placement.check import usage
 from neurocomp.placement.model import count_chips
-from neurocomp.program import Placement, Program, network_of
+from neurocomp.program import GeneratedRule, Placement, Program, network_of
 from neurocomp.program.parts import WEIGHT_ERROR
 
 
@@ -74,8 +74,8 @@ def _add_integers(summary: dict[str, Any], program: Program) -> None:
         row["error"] = errors.get(row["name"], 0.0)
         row["chip_rule"] = None
         if rule := synapses.rule:
-            traces = [f"{t.name}: impulse {t.impulse}, tau {t.tau}" for t in rule.traces]
-            row["chip_rule"] = "; ".join([*map(" = ".join, rule.texts().items()), *traces])
+            row["learning"] = "needs microcode" if isinstance(rule, GeneratedRule) else "stock"
+            row["chip_rule"] = "; ".join([row["learning"], *rule.equations()])
 
 
 def _add_placement(summary: dict[str, Any], program: Program, placement: Placement) -> None:
@@ -132,7 +132,7 @@ def tables(summary: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
     result = {}
     for title in _TABLES:
         rows = [_condensed(row) for row in summary[title]]
-        hidden = {"equations", "size", "dendrites", *_NOTES}
+        hidden = {"equations", "size", "dendrites", "learning", *_NOTES}
         hidden |= {k for k, usual in _USUAL.items() if all(row.get(k) == usual for row in rows)}
         result[title] = [
             {k: _FORMATS.get(k, _text)(v) for k, v in row.items() if k not in hidden}

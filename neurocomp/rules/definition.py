@@ -2,18 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
 
+from neurocomp.draws import Draw
 from neurocomp.errors import require
-from neurocomp.expr import Expr, Range, const, select, substitute, symbol, symbols_in
+from neurocomp.expr import Expr, clip, const, select, substitute, symbol, symbols_in
 from neurocomp.expr.printing import equation
-from neurocomp.rules.plasticity import Plasticity, Side, TraceStep
+from neurocomp.language import as_limits
+from neurocomp.rules.plasticity import POST, PRE, SPIKES, Plasticity, Reading, Side, Variable
 
-PRE = symbol("pre", Range(0, 1, real=False))
-POST = symbol("post", Range(0, 1, real=False))
 WEIGHT = symbol("w")
+PRE_ACTIVITY, POST_ACTIVITY, VOLTAGE = map(symbol, ("pre_activity", "post_activity", "voltage"))
+OWN_READINGS = (
+    *(Reading(signal, "pre") for signal in (PRE, PRE_ACTIVITY)),
+    *(Reading(signal, "post") for signal in (POST, POST_ACTIVITY, VOLTAGE)),
+)
 
 UNBOUNDED = (-3e38, 3e38)  # near the ends of float32, since JSON has no infinity
 
@@ -23,23 +28,51 @@ _NEGLIGIBLE_TRACE = 1e-20
 
 @dataclass(frozen=True)
 class Trace:
-    """Decays by `exp(-1 / tau)` each step, and rises by 1 on each spike of its side."""
+    """Each step it decays by `exp(-1 / tau)`, and then takes the value of `update`."""
 
     name: str
     side: Side
-    tau: float
+    tau: float | None
+    update: Expr | None = None  # by default it rises by 1 on each spike of its side
+    limits: tuple[float, float] | None = None
+    slow: bool = False  # then it is not cleared between samples
+    start: float = 0.0  # of a slow one
+
+    def __post_init__(self) -> None:
+        require(
+            self.tau is None or 0 < self.tau < math.inf,
+            f"a time constant is a positive number of steps, not {self.tau}",
+        )
+        require(self.update is not None or self.side in SPIKES, f"it never updates {self.name}")
+        require(self.slow or not self.start, f"{self.name} is not slow, and so starts at 0")
+        low, high = as_limits(f"the limits of {self.name}", self.limits or UNBOUNDED)
+        require(low <= self.start <= high, f"{self.name} starts outside its limits")
 
     @property
-    def before_spike(self) -> Expr:
+    def before(self) -> Expr:
         return symbol(self.name)
 
     @property
-    def after_spike(self) -> Expr:
-        return self.before_spike + (PRE if self.side == "pre" else POST)
+    def after(self) -> Expr:
+        new = self.before + SPIKES[self.side] if self.update is None else self.update
+        return clip(new, *self.limits) if self.limits else new
+
+    @property
+    def is_nearest(self) -> bool:
+        return self.side in SPIKES and self.after is select(SPIKES[self.side], 1, self.before)
 
     @property
     def decay(self) -> float:
-        return math.exp(-1 / self.tau)
+        return math.exp(-1 / self.tau) if self.tau else 1.0
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A third factor: one value for the connection, or one for each neuron that it feeds."""
+
+    name: str
+    per_neuron: bool
+    limits: tuple[float, float]  # what an input that supplies it may hold
 
 
 @dataclass(frozen=True)
@@ -51,50 +84,49 @@ class Rule:
     parameters: dict[str, float]
     dw: Expr
     bounds: tuple[float, float]
+    factors: tuple[Factor, ...] = ()
+    draws: tuple[Draw, ...] = ()
 
     def __post_init__(self) -> None:
-        low, high = self.bounds
-        require(
-            -math.inf < low < high < math.inf,
-            f"{self.name}: bounds must be finite, the lower one first, not {self.bounds}",
-        )
-        for name, value in self.parameters.items():
-            require(math.isfinite(value), f"{self.name}: {name} must be finite, not {value}")
-        for trace in self.traces:
-            require(
-                0 < trace.tau < math.inf,
-                f"{self.name}: a time constant is a positive number of steps, not {trace.tau}",
-            )
-        declared = [PRE, POST, WEIGHT, *map(symbol, self.parameters)]
-        declared += [trace.before_spike for trace in self.traces]
-        require(
-            len({s.name for s in declared}) == len(declared)
-            and symbols_in(self.dw) <= set(declared),
-            f"rule {self.name!r} must declare each of its symbols once",
-        )
-        require(self._change(0, 0).is_const(0), f"{self.name}: weights may change on spikes only")
+        as_limits("bounds", self.bounds)
+        require(not self.plasticity.change.is_const(0), "its change is zero, so nothing learns")
 
-    def _change(self, pre: Literal[0, 1], post: Literal[0, 1]) -> Expr:
-        return substitute(self.dw, {PRE: const(pre), POST: const(post)})
+    def __hash__(self) -> int:
+        return hash((self.dw, self.traces, self.bounds))
 
     def count_outside_bounds(self, weights: np.ndarray) -> int:
         low, high = np.array(self.bounds, weights.dtype)
         return int(np.count_nonzero((weights < low) | (weights > high)))
 
+    @cached_property
     def plasticity(self) -> Plasticity:
-        parameters = {symbol(name): value for name, value in self.parameters.items()}
-        steps = []
-        for index, trace in enumerate(self.traces):
-            value, factor = trace.before_spike, symbol(f"decay{index}", Range(0.0, 1.0))
-            parameters[factor] = trace.decay
-            decayed = select(value > _NEGLIGIBLE_TRACE, value, 0) * factor
-            steps.append(TraceStep(value, trace.side, decayed, value + 1))
-        changes = self._change(1, 0), self._change(0, 1), self._change(1, 1)
-        return Plasticity(WEIGHT, tuple(steps), *changes, parameters, self.bounds)
+        numbers = {symbol(name): const(float(value)) for name, value in self.parameters.items()}
+        change, variables = substitute(self.dw, numbers), []
+        for trace in self.traces:
+            value = decayed = trace.before
+            if trace.tau:
+                decayed = select(abs(value) > _NEGLIGIBLE_TRACE, value, 0) * trace.decay
+            variables.append(Variable(value, trace.side, decayed, trace.after, slow=trace.slow))
+        factors = (
+            Reading(symbol(f.name), "post" if f.per_neuron else "shared") for f in self.factors
+        )
+        used = symbols_in(change, *(variable.updated for variable in variables))
+        readings = *(r for r in OWN_READINGS if r.symbol in used), *factors
+        return Plasticity(WEIGHT, self.bounds, readings, tuple(variables), change, self.draws)
+
+    def equations(self) -> list[str]:
+        """A variable's name is its value after this step's decay, and with ' after its update."""
+        names = {trace.after: f"{trace.name}'" for trace in self.traces}
+        lines = [f"dw = {names.get(self.dw) or equation(self.dw, names)}"]
+        for trace in self.traces:
+            kind = [f"tau {trace.tau:g}"] if trace.tau else []
+            notes = ", ".join(kind + ["slow"] * trace.slow)
+            lines.append(
+                f"{trace.name}' = {equation(trace.after, names)}" + f" ({notes})" * bool(notes)
+            )
+        return lines + [f"{name} = {value:g}" for name, value in self.parameters.items()]
 
     def __repr__(self) -> str:
-        values = [f"{name} = {value:g}" for name, value in self.parameters.items()]
-        values += [f"tau of {trace.name} = {trace.tau:g}" for trace in self.traces]
         low, high = self.bounds
         bounds = "no bounds" if self.bounds == UNBOUNDED else f"w in [{low:g}, {high:g}]"
-        return f"{self.name}: dw = {equation(self.dw)}; {', '.join(values)}; {bounds}"
+        return f"{self.name}: {'; '.join([*self.equations(), bounds])}"

@@ -1,17 +1,18 @@
-"""Lava's fixed-point learning engine, for one-step epochs and terms with one trace each.
+"""Lava's fixed-point learning engine, for two-factor rules and epochs of one step."""
 
-A term may also depend on the weight, and read the tag in place of a trace.
-"""
-
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from neurocomp import fixed
+from neurocomp.draws import Draw
 from neurocomp.errors import require
-from neurocomp.expr import Expr, Range, const, floor, minimum, symbol
-from neurocomp.rules.plasticity import Plasticity, Side, TraceStep
+from neurocomp.expr import Expr, Range, clip, const, floor, minimum, select, substitute, symbol
+from neurocomp.rules.plasticity import POST, PRE, SPIKES, Plasticity, Reading, Side, Variable
 
 TraceName = Literal["x1", "x2", "y1", "y2", "y3"]
 
@@ -23,17 +24,16 @@ EXPONENTS = range(-FRACTION_BITS, 9)
 TAGS = sorted({m << e for m in range(1, MAX_MANTISSA + 1) for e in range(5)})
 MAX_OFFSET = 256  # so that the engine never clips `w + offset`
 
-# The engine shifts a product with the weight right by this, and never says so.
-_HIDDEN_SHIFT, _HIDDEN_SHIFT_OF_TAG = 5, 7
+MAX_FACTORS = 3  # so that no product leaves 32 bits
+MAX_SPARSENESS = 9
+GATES = "x0", "y0", *(f"u{k}" for k in range(MAX_SPARSENESS + 1))
 
 _ACCUMULATOR = Range(-32769, 32767, real=False)
 _TRACE = Range(0, MAX_TRACE, real=False)
-_GAIN = Range(-(2**18), 2**18, real=False)
-_MANTISSA = Range(-MAX_MANTISSA - 1, MAX_MANTISSA, real=False)
-_OFFSET = Range(-MAX_OFFSET, MAX_OFFSET, real=False)
-_UNIT = Range(0.0, 1.0)
 _WEIGHT = symbol("w", Range(-fixed.MAX_WEIGHT, fixed.MAX_WEIGHT, real=False))
-_RANDOM = {use: symbol(f"random_{use}", _UNIT) for use in ("pre", "post", "weight")}
+_RANDOM = {use: symbol(f"random_{use}", Range(0.0, 1.0)) for use in ("pre", "post", "weight")}
+_DUE = symbol("due", Range(0, 1, real=False))
+_WIDTHS = {"w": 9, "t": 9, "x0": 1}  # a trace has 7
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,9 @@ class EngineTrace:
     # Integers: Lava truncates them whenever the host sets a variable.
     impulse: int
     tau: int  # 0 forgets everything within a step
+    # For recordings: the trace of the float rule, and what 1 is worth in that.
+    stands_for: str = ""
+    step: float = 1.0
 
     @property
     def side(self) -> Side:
@@ -50,29 +53,26 @@ class EngineTrace:
 
 @dataclass(frozen=True)
 class Term:
-    """`mantissa * 2**exponent * trace`, added on a presynaptic (x0) or postsynaptic (y0) spike.
+    """`mantissa * 2**exponent`, times each factor's variable plus its offset, where the gate is 1.
 
-    The tag `t` holds the rule's `tag` for the one step after a presynaptic spike. A term with
-    an `offset` has the further factor `(w + offset) / 2**hidden_shift`.
+    The gate x0 is a presynaptic spike, y0 a postsynaptic one, and uk each 2**k-th step. The tag `t`
+    holds the rule's `tag` for the one step after a presynaptic spike.
     """
 
     mantissa: int
     exponent: int
-    gate: Literal["x0", "y0"]
-    trace: TraceName | Literal["t"]
-    offset: int | None = None
+    gate: str
+    factors: tuple[tuple[str, int], ...] = ()
 
     def text(self) -> str:
-        factors = f"{abs(self.mantissa)}*2^{self.exponent}*{self.gate}*{self.trace}"
-        if self.offset is not None:
-            factors += f"*(w{self.offset:+d})" if self.offset else "*w"
-        return f"{'-' if self.mantissa < 0 else '+'} {factors}"
+        factors = (f"({name}{offset:+d})" if offset else name for name, offset in self.factors)
+        product = "*".join([f"{abs(self.mantissa)}*2^{self.exponent}", self.gate, *factors])
+        return f"{'-' if self.mantissa < 0 else '+'} {product}"
 
 
-def hidden_shift(trace: str, offset: int | None) -> int:
-    if offset is None:
-        return 0
-    return _HIDDEN_SHIFT_OF_TAG if trace == "t" else _HIDDEN_SHIFT
+def hidden_shift(names: Iterable[str]) -> int:
+    """The engine shifts a product of these variables right by this, and never says so."""
+    return max(0, 4 + sum(_WIDTHS.get(name, 7) for name in names) - 15)
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ class EngineRule:
 
     def __post_init__(self) -> None:
         names = [trace.name for trace in self.traces]
+        readable = {*names, "w", "x0", *["t"] * bool(self.tag)}
         require(
             len(set(names)) == len(names)
             and all(0 <= t.impulse <= MAX_TRACE and 0 <= t.tau <= MAX_TAU for t in self.traces)
@@ -93,13 +94,20 @@ class EngineRule:
             and all(
                 -MAX_MANTISSA - 1 <= t.mantissa <= MAX_MANTISSA
                 and t.exponent in EXPONENTS
-                and t.trace in names + ["t"] * bool(self.tag)
-                and abs(t.offset or 0) <= MAX_OFFSET
+                and t.gate in GATES
+                and len(t.factors) <= MAX_FACTORS
+                and all(name in readable and abs(c) <= MAX_OFFSET for name, c in t.factors)
                 for t in self.terms
             )
+            and len(self._timed_gates) <= 1
             and self.seed >= 0,
             "a learning rule has constants that the engine cannot hold",
         )
+
+    @property
+    def _timed_gates(self) -> set[str]:
+        gates = {term.gate for term in self.terms} | ({"u0"} if self.tag else set())
+        return gates - {"x0", "y0"}
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -115,86 +123,80 @@ class EngineRule:
         impulses = {f"{trace.name}_impulse": trace.impulse for trace in self.traces}
         return impulses | {f"{trace.name}_tau": trace.tau for trace in self.traces}
 
+    def equations(self) -> list[str]:
+        traces = [f"{t.name}: impulse {t.impulse}, tau {t.tau}" for t in self.traces]
+        return [*map(" = ".join, self.texts().items()), *traces]
+
+    @cached_property
     def plasticity(self) -> Plasticity:
-        parameters: dict[Expr, float] = {}
-        steps = []
-        # What a term reads of each trace, without and with a spike on the trace's side.
-        reads: dict[str, tuple[Side, Expr, Expr]] = {}
+        variables, values = [], {"w": _WEIGHT, "x0": PRE}
         for trace in self.traces:
-            impulse = symbol(f"{trace.name}_impulse", _TRACE)
-            parameters[impulse] = trace.impulse
-            value = symbol(trace.name, _TRACE) if trace.tau else const(0)
-            bumped = minimum(value + impulse, MAX_TRACE)
-            reads[trace.name] = trace.side, value, bumped
+            value, spike = symbol(trace.name, _TRACE) if trace.tau else const(0), SPIKES[trace.side]
+            values[trace.name] = select(spike, minimum(value + trace.impulse, MAX_TRACE), value)
             if trace.tau:
-                factor = symbol(f"{trace.name}_decay", _UNIT)
                 # numpy's exp on an array, as in Lava: others differ in the last bit.
-                parameters[factor] = np.exp(-1 / np.array([trace.tau]))[0]
+                factor = float(np.exp(-1 / np.array([trace.tau]))[0])
                 decayed = fixed.round_randomly(factor * value, _RANDOM[trace.side])
-                overflow = value + impulse > MAX_TRACE
-                steps.append(TraceStep(value, trace.side, decayed, bumped, overflow))
+                # The largest impulse is how the engine keeps the nearest spike.
+                overflow = (
+                    spike * (value + trace.impulse > MAX_TRACE) * int(trace.impulse < MAX_TRACE)
+                )
+                variables.append(Variable(value, trace.side, decayed, values[trace.name], overflow))
         if self.tag:
             # The same at all synapses of an input, so it is kept as one of the input's traces.
             # A new value waits in the high bits until the step that reads it.
             tag = symbol("t", Range(0, MAX_TRACE << 7, real=False))
-            parameters[height := symbol("tag", _TRACE)] = self.tag
-            steps.append(TraceStep(tag, "pre", tag >> 7, height << 7))
-            reads["t"] = "pre", tag & MAX_TRACE, tag & MAX_TRACE
+            variables.append(Variable(tag, "pre", tag >> 7, select(PRE, self.tag << 7, tag)))
+            values["t"] = tag & MAX_TRACE
 
-        def product(index: int, term: Term, value: Expr) -> Expr:
-            gain, power = symbol(f"gain{index}", _GAIN), 2 ** (term.exponent + FRACTION_BITS)
-            if term.offset is None:
-                parameters[gain] = term.mantissa * power
-                return gain * value
-            mantissa, offset = symbol(f"m{index}", _MANTISSA), symbol(f"c{index}", _OFFSET)
-            parameters.update({gain: power, mantissa: term.mantissa, offset: term.offset})
-            return (mantissa * value * (_WEIGHT + offset) >> hidden_shift(term.trace, 0)) * gain
+        def product(term: Term, spikes: dict[Expr, Expr]) -> Expr:
+            total = const(term.mantissa) * (
+                _DUE if term.gate[0] == "u" and term.gate != "u0" else 1
+            )
+            for name, offset in term.factors:
+                value, end = substitute(values[name], spikes) + offset, 2 ** _WIDTHS.get(name, 7)
+                total *= value if value.range.fits(end.bit_length()) else clip(value, -end, end - 1)
+            total >>= hidden_shift(name for name, _ in term.factors)
+            return total * 2 ** (term.exponent + FRACTION_BITS)
 
-        def change(*spiked: Side) -> Expr:
-            products = []
-            for index, term in enumerate(self.terms):
-                side, quiet, bumped = reads[term.trace]
-                value = product(index, term, bumped if side in spiked else quiet)
-                if ("pre" if term.gate == "x0" else "post") in spiked and not value.is_const(0):
-                    products.append((value, term.mantissa > 0 if term.offset is None else None))
-            return _weight_change(products)
+        def change(pre: int, post: int) -> Expr:
+            gates, spikes = {"x0": pre, "y0": post}, {PRE: const(pre), POST: const(post)}
+            return _sum([product(term, spikes) for term in self.terms if gates.get(term.gate, 1)])
 
-        changes = change("pre"), change("post"), change("pre", "post")
-        randoms = tuple(_RANDOM.values())
-        return Plasticity(_WEIGHT, tuple(steps), *changes, parameters, self.bounds, randoms)
+        cases = (select(POST, change(pre, 1), change(pre, 0)) for pre in (1, 0))
+        one = 2**FRACTION_BITS
+        return Plasticity(
+            _WEIGHT,
+            self.bounds,
+            (Reading(PRE, "pre"), Reading(POST, "post")),
+            tuple(variables),
+            select(PRE, *cases),
+            tuple(Draw(drawn, "shared") for drawn in (*_RANDOM.values(), _DUE)),
+            FRACTION_BITS,
+            one - 1 - minimum(floor(_RANDOM["weight"] * one), one - 1),
+        )
+
+    def draw(self, seed: int, first: int, steps: int) -> np.ndarray:
+        """[steps, draws]: what Lava has for `plasticity.draws`, from that step of its run on."""
+        columns = []
+        # The trace streams advance twice a step. Lava's seed for rounding weights is always 2. Its
+        # impulse streams, seed + 1 and seed + 3, have no effect on integer impulses.
+        for own_seed, pace in ((seed, 2), (seed + 2, 2), (2, 1)):
+            stream = np.random.Generator(np.random.PCG64(own_seed).advance(1 + pace * first))
+            columns.append(stream.random(pace * steps)[pace - 1 :: pace])
+        period = math.prod(2 ** int(gate[1:]) for gate in self._timed_gates)
+        return np.stack([*columns, np.arange(first + 1, first + 1 + steps) & period - 1 == 0], 1)
 
 
-def _weight_change(products: list[tuple[Expr, bool | None]]) -> Expr:
-    """Sum and round the terms, each given with whether it is positive, if that is known."""
-    total = const(0)
-    if {positive for _, positive in products} in (set(), {True}, {False}):
-        # Terms of one sign saturate only where the weight is clipped anyway. Without the
-        # saturation the change does not depend on the weight, so kernels can skip zeros.
-        total = sum((product for product, _ in products), total)
-    else:
-        start = total = _WEIGHT << FRACTION_BITS
-        for product, _ in products:
-            total = fixed.saturate(total + fixed.saturate(product, _ACCUMULATOR), _ACCUMULATOR)
-        total = total - start
-    one = 2**FRACTION_BITS
-    return (total >> FRACTION_BITS) + (floor(_RANDOM["weight"] * one) < (total & one - 1))
-
-
-class RandomStreams:
-    """The numbers that Lava draws for one connection, in the order of `Plasticity.randoms`."""
-
-    def __init__(self, seed: int) -> None:
-        # Lava's seed for rounding weights is always 2. Its impulse streams, seed + 1 and
-        # seed + 3, have no effect on integer impulses.
-        self._streams = [np.random.default_rng(s) for s in (seed, seed + 2, 2)]
-        for stream in self._streams:
-            stream.random()
-
-    def draw(self, steps: int) -> np.ndarray:
-        pre, post, weight = self._streams
-        # The trace streams advance twice a step.
-        columns = pre.random(2 * steps)[1::2], post.random(2 * steps)[1::2], weight.random(steps)
-        return np.stack(columns, axis=1)
+def _sum(products: list[Expr]) -> Expr:
+    # Terms of one sign saturate only where the weight is clipped anyway. Without the saturation
+    # the change does not depend on the weight, so kernels can skip zeros.
+    if all(p.range.low >= 0 for p in products) or all(p.range.high <= 0 for p in products):
+        return sum(products, const(0))
+    start = total = _WEIGHT << FRACTION_BITS
+    for product in products:
+        total = fixed.saturate(total + fixed.saturate(product, _ACCUMULATOR), _ACCUMULATOR)
+    return total - start
 
 
 def connection_seed(seed: int, index: int, connections: int) -> int:

@@ -1,31 +1,106 @@
-"""A rule in the event-driven form that kernels are generated from, float or integer."""
+"""A rule in the form that kernels and Lava models are generated from, float or integer."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
-from neurocomp.expr import Expr, const
+from neurocomp.draws import MAX_DRAWS, Draw, Scope
+from neurocomp.errors import require
+from neurocomp.expr import Expr, Range, clip, const, symbol, symbols_in, walk
 
-Side = Literal["pre", "post"]
+Side = Literal["pre", "post", "synapse"]
+
+PRE = symbol("pre", Range(0, 1, real=False))
+POST = symbol("post", Range(0, 1, real=False))
+SPIKES: dict[str, Expr] = {"pre": PRE, "post": POST}
+
+
+def scopes_of(roots: Iterable[Expr], leaves: Mapping[Expr, Scope]) -> dict[Expr, Scope]:
+    """For each node, what it has a value for."""
+    scopes: dict[Expr, Scope] = {}
+    for node in walk(roots):
+        found: set[Scope] = {scopes[a] for a in node.args} or {leaves.get(node, "shared")}
+        found -= {"shared"}
+        scopes[node] = "synapse" if len(found) > 1 else next(iter(found), "shared")
+    return scopes
 
 
 @dataclass(frozen=True)
-class TraceStep:
+class Reading:
+    """A signal that reaches the rule. The network says from where."""
+
+    symbol: Expr
+    scope: Literal["shared", "pre", "post"]
+
+
+@dataclass(frozen=True)
+class Variable:
     symbol: Expr
     side: Side
     decayed: Expr
-    bumped: Expr
-    overflow: Expr = field(default_factory=lambda: const(0))  # whether the bump saturates
+    updated: Expr
+    overflow: Expr = field(default_factory=lambda: const(0))  # whether the update saturates
+    slow: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Plasticity:
-    """Each step: decay every trace, change the weights, bump the traces of those that spiked."""
+    """Each step: decay every variable; then, from those values, change weights and variables."""
 
     weight: Expr
-    traces: tuple[TraceStep, ...]
-    on_pre: Expr  # the change of a weight whose presynaptic neuron alone spiked
-    on_post: Expr
-    on_both: Expr
-    parameters: dict[Expr, float]
     bounds: tuple[float, float]
-    randoms: tuple[Expr, ...] = ()  # drawn anew each step, and shared by the whole connection
+    readings: tuple[Reading, ...]
+    variables: tuple[Variable, ...]
+    change: Expr  # in integers, it has `fraction_bits` below the weights' `spacing`
+    draws: tuple[Draw, ...] = ()
+    fraction_bits: int = 0
+    dither: Expr = field(default_factory=lambda: const(0))  # fills those bits at random
+    spacing: int = 1
+
+    def __post_init__(self) -> None:
+        declared = 1 + len(self.readings) + len(self.variables) + len(self.draws)
+        require(
+            len({s.name for s in self.scopes if s.op == "symbol"}) == declared
+            and len(self.draws) <= MAX_DRAWS
+            and symbols_in(*self.results) <= self.scopes.keys()
+            and all(self.scopes.get(spike, side) == side for side, spike in SPIKES.items()),
+            "a rule must declare each of its symbols once",
+        )
+        scopes = scopes_of(self.results, self.scopes)
+        for v in self.variables:
+            found = {scopes[e] for e in (v.decayed, v.updated, v.overflow)}
+            require(
+                v.side == "synapse" or found <= {v.side, "shared"},
+                f"{v.symbol.name} is kept for each {v.side}synaptic neuron, so it can read only "
+                'that neuron. Declare it with the side "synapse".',
+            )
+
+    @cached_property
+    def scopes(self) -> dict[Expr, Scope]:
+        scopes: dict[Expr, Scope] = {self.weight: "synapse"}
+        scopes |= {v.symbol: v.side for v in self.variables}
+        scopes |= {reading.symbol: reading.scope for reading in self.readings}
+        return scopes | {draw.symbol: draw.scope for draw in self.draws}
+
+    @property
+    def results(self) -> list[Expr]:
+        parts = (e for v in self.variables for e in (v.decayed, v.updated, v.overflow))
+        return [self.change, self.dither, *parts]
+
+    def on(self, side: str) -> list[Variable]:
+        return [variable for variable in self.variables if variable.side == side]
+
+    @property
+    def summed_change(self) -> Expr:
+        """Stands for the sum of `change` over the synapses that share a weight."""
+        return symbol(" sum", Range() if self.weight.range.real else Range(-(2**52), 2**52, False))
+
+    def rounded(self, change: Expr) -> Expr:
+        if self.weight.range.real:
+            return change
+        return ((change + self.dither) >> self.fraction_bits) * self.spacing
+
+    def moved(self, step: Expr) -> Expr:
+        """The weight after a rounded change."""
+        return clip(self.weight + step, *map(float if self.weight.range.real else int, self.bounds))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neurocomp.backends.job import Progress
-from neurocomp.data.arrays import as_inputs, as_labels, extent, sample_batches
+from neurocomp.data.arrays import as_labels, extent, network_inputs, sample_batches
 from neurocomp.errors import NeurocompWarning, require
 from neurocomp.program import Program
 from neurocomp.runtime import run
@@ -60,7 +60,7 @@ def validate(
         f"validate takes a Program, not a {type(program).__name__}; see nc.compile",
     )
     network, limits = program.network, tolerances or Tolerances()
-    inputs, first = as_inputs(x, network.inputs), network.outputs[0]
+    inputs, first = network_inputs(x, network, learn), network.outputs[0]
     steps, samples = extent(inputs)
     classes = network.sizes[first.population]
     truth = None if labels is None else as_labels(labels, samples, classes)

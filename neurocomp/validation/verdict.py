@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from neurocomp.program import Program
-from neurocomp.runtime import describe_overflows
+from neurocomp.results import describe_overflows
 from neurocomp.storage import PathLike
 
 

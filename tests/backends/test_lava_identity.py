@@ -9,10 +9,8 @@ import snntorch as snn
 import torch
 
 import neurocomp as nc
-from neurocomp.backends import cpu, lava
-from neurocomp.backends.job import Job
-from neurocomp.data.arrays import as_inputs
-from neurocomp.data.streams import held
+from identity import assert_identical
+from neurocomp.backends import cpu
 from neurocomp.rules.engine import EngineRule, EngineTrace, Term
 from oracle import imported, random_input
 from support import (
@@ -43,25 +41,6 @@ ONE_OF_A_KIND = [
     "feedback_by_hand-two_layers",
     "delay_line-3",
 ]
-
-
-def assert_identical(program, x, learn=False, seed=None):
-    """Compares the integers themselves, and returns the cpu back end's."""
-    kinds = ("spikes", "voltage", "membrane")
-    x = as_inputs(x, program.network.inputs)
-    x = {name: held(values, program.period) for name, values in x.items()}
-    job = Job(x, tuple((y.name, k) for y in program.layers for k in kinds), learn, seed)
-    ours, theirs = cpu.execute(program, job), lava.execute(program, job)
-    for signal in job.signals:
-        assert np.array_equal(ours.signals[signal], theirs.signals[signal]), signal
-    assert ours.signals[program.layers[-1].name, "voltage"].any()
-    assert ours.learned.keys() == theirs.learned.keys()
-    for synapses in program.synapses:
-        if learn and synapses.rule:
-            name = synapses.connection
-            assert np.array_equal(ours.learned[name], theirs.learned[name]), name
-            assert not np.array_equal(ours.learned[name], synapses.mantissas)
-    return ours
 
 
 def edited(program, synapses=(), **parameters):
@@ -140,9 +119,17 @@ def test_arbitrary_engine_rules(seed):
         EngineTrace(n, int(rng.integers(1, 128)), int(rng.choice([0, 2, 9, 50]))) for n in names
     ]
     terms = [
-        Term(int(rng.choice([-8, -5, -1, 3, 7])), int(rng.integers(-7, 1)), gate, str(name))
-        for gate in ("x0", "y0") * 3
-        for name in rng.choice(names, 1)
+        Term(
+            int(rng.choice([-8, -5, -1, 3, 7])),
+            int(rng.integers(-7, 1)),
+            gate,
+            tuple(
+                (str(name), int(rng.choice([0, -30, 90])) * (name != "x0"))
+                for name in rng.choice([*names, "w", *["x0"] * (gate == "y0")], count, False)
+            ),
+        )
+        for gate in ("x0", "y0") * 3 + (f"u{seed}",)
+        for count in [rng.integers(4) if seed else 1]
     ]
     weights = rng.uniform(*bounds, (6, 10))
     model = one_layer(weights, np.full(6, 0.3 + seed % 2), nc.rules.stdp(bounds=bounds))

@@ -77,7 +77,7 @@ def test_validate_is_a_gate(cli, spikes):
     ("line", "shown"),
     [
         ("inspect net.ncp", "y0*x1"),
-        ("inspect net.nir", "a_plus"),
+        ("inspect net.nir", "stdp: dw = 0.01"),
         ("profiles", "loihi2-stock"),
         ("compile net.nir -o a.ncp", "weights rounded"),
         ("run net.nir x.npy -o out.npz", "output"),

@@ -109,8 +109,9 @@ def test_a_saturated_trace_is_reported_and_calibration_cures_it():
     ("rule", "options", "message"),
     [
         (nc.rules.stdp(bounds=(0, 0.4)), {}, "fc1: 1 weights lie outside its rule's bounds"),
-        (nc.rules.stdp(a_plus=1e-7), {}, "fc1: the chip would miss the pre-before-post half"),
-        (nc.rules.stdp(tau_plus=0.02), {}, "whole number of steps"),
+        (nc.rules.stdp(1e-9, 1e-9), {}, "fc1: .* Such updates vanish: raise the learning rate"),
+        (nc.rules.stdp(tau_plus=0.02), {"profile": "loihi1"}, "time constants must be near whole"),
+        (nc.rules.stdp(5.0, 5.0), {"profile": "loihi1"}, "lower the learning rate"),
         (nc.rules.stdp(), {"input_range": (0, 2)}, "fc1: its rule needs spikes"),
     ],
 )
@@ -119,8 +120,9 @@ def test_rules_that_the_chip_cannot_keep_are_refused(rule, options, message):
         nc.compile(one_layer([[0.5]], rule=rule).network(), **options)
 
 
-def test_a_rule_on_a_skip_connection_is_refused():
+def test_a_rule_on_a_skip_connection_needs_microcode():
     model = Chain([2, 2, 2], [snn.Leaky(0.9), snn.Leaky(0.9)], skip=True)
     nc.attach(model.skip, nc.rules.stdp(bounds=(-1, 1)))
-    with pytest.raises(nc.NeurocompError, match="skip: skips a layer"):
-        nc.compile(model.network())
+    with pytest.raises(nc.NeurocompError, match="skip: .* skips a layer"):
+        nc.compile(model.network(), "loihi2-stock")
+    assert not nc.compile(model.network()).stock

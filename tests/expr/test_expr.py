@@ -75,7 +75,7 @@ def test_copies_of_a_rule_are_equal():
 
 def test_stdp_prints_and_expands():
     rule = nc.rules.stdp(0.5, 0.25)
-    assert equation(rule.dw) == "a_plus * post * (x + pre) - a_minus * pre * y"
+    assert equation(rule.dw) == "0.5 * (post * (x + pre)) - 0.25 * (pre * y)"
     products = {("post", "x"): 0.5, ("post", "pre"): 0.5, ("pre", "y"): -0.25}
     assert expand(rule.dw, rule.parameters) == products
 

@@ -48,7 +48,7 @@ def test_plain_nir_reads_our_files(path):
     assert np.array_equal(graph.nodes["1"].weight, model[1].weight.detach())
     assert np.allclose(1 - 1e-4 / graph.nodes["2"].tau, 0.75)
     stored = json.loads(graph.metadata["neurocomp"])
-    assert stored["version"] == 2
+    assert stored["version"] == 3
     assert nc.read_nir(path).inputs[0].shape == (2, 3)
 
 
@@ -105,8 +105,8 @@ def test_edited_weights_count_and_other_edits_are_refused(path, network):
 def test_a_newer_format_is_refused(path, network):
     network.write_nir(path)
     with h5py.File(path, "r+") as file:
-        file["node/metadata/neurocomp"][()] = json.dumps({"version": 3})
-    with pytest.raises(nc.NeurocompError, match="format version 3.*upgrade"):
+        file["node/metadata/neurocomp"][()] = json.dumps({"version": 4})
+    with pytest.raises(nc.NeurocompError, match="format version 4.*upgrade"):
         nc.read_nir(path)
 
 

@@ -350,7 +350,7 @@ def test_no_rule_is_dropped():
         nc.attach(model.fc1, nc.rules.stdp())
         with pytest.raises(nc.NeurocompError, match=message):
             nc.from_snntorch(model, x)
-    with pytest.raises(nc.NeurocompError, match="must be an nn.Linear, not Leaky"):
+    with pytest.raises(nc.NeurocompError, match="must be an nn.Linear or a convolution, not Leaky"):
         nc.attach(model.lif1, nc.rules.stdp())
 
 

@@ -70,14 +70,14 @@ def test_damage_gives_an_error_or_nothing_at_all(path, program, spikes):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.update(version=3), "format version 3.*upgrade"),
+        (lambda d: d.update(version=4), "format version 4.*upgrade"),
         (lambda d: d["layers"][0].update(size=600), "has shape"),
         (lambda d: d["layers"][0].update(lag=0), "do not arrive in step"),
         (lambda d: d["synapses"][0].update(exponent=70), "do not fit the profile"),
         (lambda d: d["synapses"][0].update(mantissas=d["synapses"][1]["mantissas"]), "has shape"),
         (lambda d: d["synapses"][0].update(source="lif1"), "structure"),
         (lambda d: d["synapses"][0]["rule"]["terms"][0].update(mantissa=99), "cannot hold"),
-        (lambda d: d["synapses"][0]["rule"]["terms"][0].update(gate="print(1)"), "gate"),
+        (lambda d: d["synapses"][0]["rule"]["terms"][0].update(gate="print(1)"), "cannot hold"),
         (lambda d: d["layers"][0]["neuron"]["spike"].append(["save", 0]), "unknown operation"),
         (lambda d: d["formats"]["input"].update(high=5), "input format"),
     ],

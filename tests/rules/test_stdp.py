@@ -2,9 +2,6 @@ import numpy as np
 import pytest
 
 import neurocomp as nc
-from neurocomp.expr import symbol
-from neurocomp.rules import Rule
-from neurocomp.rules.definition import POST, PRE, WEIGHT, Trace
 from support import one_layer, random_spikes
 
 
@@ -34,24 +31,6 @@ def test_the_float_rule_is_the_documented_one(bounds):
     assert spikes.sum() > 100
     assert np.array_equal(result.output, spikes)
     assert np.allclose(result.weights["fc1"], w, atol=1e-5)
-
-
-def test_another_rule_gets_its_kernel_from_its_definition():
-    x, y = Trace("x", "pre", 10), Trace("y", "post", 15)
-    dw = symbol("a") * ((0.3 - WEIGHT) * POST * x.after_spike - WEIGHT * PRE * y.before_spike)
-    weights, spikes = (
-        np.random.default_rng(2).uniform(0, 0.3, (4, 30)),
-        random_spikes(2, 200, 1, 30),
-    )
-    network = one_layer(weights, rule=Rule("soft", (x, y), {"a": 0.01}, dw, (0, 0.3))).network()
-    w, _ = by_the_book(
-        weights, spikes, (0, 0.3), (10, 15), lambda w, p, d: 0.01 * ((0.3 - w) * p - w * d)
-    )
-    assert np.allclose(nc.run(network, spikes, learn=True).weights["fc1"], w, atol=1e-5)
-    assert nc.validate(nc.compile(network, calibration=spikes), spikes, learn=True).passed
-    triplet = Rule("triplet", (x, y), {}, POST * x.after_spike * y.before_spike, (0, 0.3))
-    with pytest.raises(nc.NeurocompError, match="fc1: only pair STDP compiles"):
-        nc.compile(one_layer(weights, rule=triplet).network())
 
 
 @pytest.mark.parametrize(

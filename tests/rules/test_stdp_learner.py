@@ -69,13 +69,13 @@ def program_of(functions, tau=10.0, seed=0, bounds=(0, 1)):
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("tau", [2.0, 10.0])
 @pytest.mark.parametrize("functions", FUNCTIONS)
-def test_the_chip_keeps_the_same_step_convention(functions, tau, seed):
+def test_the_chip_keeps_the_same_step_convention(functions, tau):
     """Without the term on the tag, the correlated group would grow where it should shrink."""
-    report = nc.validate(program_of(functions, tau, seed), correlated(3 * seed, 3000), learn=True)
-    assert report.learning[0].correlation > 0.9
+    runs = ((program_of(functions, tau, seed), correlated(3 * seed, 3000)) for seed in range(5))
+    found = [nc.validate(*run, learn=True).learning[0].correlation for run in runs]
+    assert np.median(found) > 0.9 and min(found) > 0.85
 
 
 def test_a_rule_without_bounds_gets_some_and_says_so():

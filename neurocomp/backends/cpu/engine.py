@@ -8,6 +8,7 @@ import math
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from threading import Event, Lock
 from typing import Any
 
@@ -15,11 +16,11 @@ import numba
 import numpy as np
 
 from neurocomp.backends.cpu.inputs import encode
+from neurocomp.backends.cpu.lasting import Lasting, Snapshots
 from neurocomp.backends.cpu.links import Sender
 from neurocomp.backends.cpu.memory import padded
 from neurocomp.backends.cpu.plan import plan_of
-from neurocomp.backends.cpu.spikes import unpack
-from neurocomp.backends.cpu.state import Block, Learner
+from neurocomp.backends.cpu.state import Block, Clock
 from neurocomp.backends.cpu.threads import in_parallel, pipeline, single_threaded_blas
 from neurocomp.backends.cpu.tracks import Track
 from neurocomp.backends.job import Job, Recording, Signal
@@ -61,17 +62,12 @@ class _Run:
         self.job, self.plan = job, plan_of(model)
         self.stages = {stage.name: stage for stage in self.plan.stages}
         self.formats = model.formats if isinstance(model, Program) else {}
-        seeds = job.seeds(model) if isinstance(model, Program) else {}
-        self.learners = {
-            link: Learner(link, seeds.get(link.name))
-            for link in self.plan.links
-            if job.learn and link.plasticity
-        }
+        self.lasting = Lasting(model, self.plan, job, is_plastic=job.learn)
         self.total_steps = job.steps + max(stage.lag for stage in self.plan.stages)
         widest = max(max(link.sources, link.targets) for link in self.plan.links)
         self.fewest_rows = max(1, _FEWEST_VALUES_PER_THREAD // padded(widest))
         self.rows_per_call = max(1, _VALUES_PER_CALL // padded(self._widest_array()))
-        in_order = bool(self.learners) or job.samples == 1
+        in_order = job.learn or job.samples == 1
         if in_order:  # shorter calls, since the first input and the last result overlap nothing
             self.rows_per_call = -(-self.rows_per_call // 2)
         self.threads = job.threads or numba.config.NUMBA_NUM_THREADS
@@ -81,8 +77,8 @@ class _Run:
         zeros = _small_page_zeros if self.is_pipelined else np.zeros
         self.signals: dict[Signal, np.ndarray] = {
             (name, signal): zeros(
-                (job.steps, job.samples, self.stages[name].population.size),
-                np.float32 if signal == "spikes" else self.stages[name].dtype,
+                (1 if job.summed else job.steps, job.samples, self.stages[name].population.size),
+                self.stages[name].recorded_type(signal, job.summed),
             )
             for name, signal in job.signals
         }
@@ -102,7 +98,9 @@ class _Run:
         samples = self.job.samples
         # A block of several samples runs all its steps in one call, which learning relies on.
         size = max(1, self.rows_per_call // self.total_steps)
-        if not self.learners:
+        if self.job.watched:
+            size = 1
+        elif not self.job.learn:
             worthwhile = min(max(1, samples * self.total_steps // self.fewest_rows), _BLOCKS_WANTED)
             even = 1 << (worthwhile.bit_length() - 1)
             size = min(size, -(-samples // even))
@@ -110,14 +108,17 @@ class _Run:
 
     def execute(self) -> Recording:
         blocks = self._blocks()
-        learned = {str(link.name): learner.learned for link, learner in self.learners.items()}
-        self.recording, self.lock = Recording(self.signals, learned), Lock()
+        self.recording, self.lock = Recording(self.signals), Lock()
+        self.snapshots = Snapshots(self.lasting, self.job, self.job.steps, self.job.samples, True)
         with single_threaded_blas():
-            if self.threads > 1 and len(blocks) > 1 and not self.learners:
+            if self.threads > 1 and len(blocks) > 1 and not self.job.learn:
                 alone = [[block] for block in blocks]
                 in_parallel(self._simulate, alone, self.threads, self.abandoned.set)
             else:
                 self._simulate(blocks)
+        self.recording.snapshots = self.snapshots.arrays
+        if self.job.learn:
+            self.recording.learned = self.lasting.learned()
         return self.recording
 
     def _simulate(self, blocks: list[slice]) -> None:
@@ -126,9 +127,11 @@ class _Run:
 
         def advance(chunk: _Chunk) -> tuple[_Chunk, dict[Signal, np.ndarray]]:
             if chunk.start == 0:
-                current[:] = [Block(self.plan, self.job, chunk.samples, self.learners)]
-            is_start = chunk.start == chunk.block.start == 0
-            signals = current[0].advance(chunk.inputs, chunk.steps, is_start)
+                first = self.job.first_sample + chunk.block.start
+                clock = Clock(range(first, first + chunk.samples), self.job.steps)
+                current[:] = [Block(self.plan, self.job, clock, self.lasting)]
+            signals = current[0].advance(chunk.inputs, chunk.steps)
+            self.snapshots.take(chunk.start + chunk.steps, chunk.block.start)
             if chunk.start + chunk.steps == self.total_steps:
                 self._tally(current[0])
             shown = min(chunk.start + chunk.steps, self.job.steps) - chunk.start
@@ -151,10 +154,11 @@ class _Run:
         for block in blocks:
             samples = block.stop - block.start
             stride = self.rows_per_call // samples
-            for start in range(0, self.total_steps, stride):
+            ends = {*range(0, self.total_steps, stride), *self.snapshots.stops, self.total_steps}
+            for start, end in pairwise(sorted(ends)):
                 if self.abandoned.is_set():
                     return
-                steps = min(stride, self.total_steps - start)
+                steps = end - start
                 inputs = {sender: self._track(sender, block, start, steps) for sender in senders}
                 yield _Chunk(block, samples, start, steps, inputs)
 
@@ -180,7 +184,4 @@ class _Run:
             if first >= last:
                 continue
             values = signals[name, kind][first - offset : last - offset]
-            if kind == "spikes":
-                unpack(values, self.stages[name].order, recorded, first, chunk.block.start)
-            else:
-                recorded[first:last, chunk.block] = self.stages[name].by_neuron(values)
+            self.stages[name].write(values, recorded, first, chunk.block.start, self.job.summed)

@@ -18,12 +18,21 @@ def encode(name: str, signal: str, values: np.ndarray, form: InputFormat | None)
         values, form = form.sent(name, values, int(signal)), None
     if form is None or not form.graded or not len(values):
         bits = np.empty((*values.shape[:2], padded(values.shape[2]) // WORD), np.uint64)
-        if values.strides[2] != values.itemsize:
-            values = np.ascontiguousarray(values)
-        if not len(values) or pack(values.view(np.uint8) if values.dtype == bool else values, bits):
+        if not len(values) or is_packed(values, bits):
             return bits
     if np.array_equal(values[0], values[-1]) and (values == values[0]).all():
         values = values[:1]
+    return as_numbers(name, values, form)
+
+
+def is_packed(values: np.ndarray, bits: np.ndarray) -> bool:
+    """Write `values` to `bits`, unless they are not all 0 or 1."""
+    if values.strides[2] != values.itemsize:
+        values = np.ascontiguousarray(values)
+    return pack(values.view(np.uint8) if values.dtype.kind == "b" else values, bits)
+
+
+def as_numbers(name: str, values: np.ndarray, form: InputFormat | None) -> np.ndarray:
     if form:
         return np.ascontiguousarray(form.encode(name, values), np.float32)
     with np.errstate(over="ignore"):

@@ -4,12 +4,34 @@ A source's values for step t are in `rows[t]` of its array; -1 is silence. Listi
 leaves its active indices in `events`, and their number in `count[0]`.
 """
 
-from numba import int32, uint64
+from numba import int32, uint32, uint64
 from numpy import ndarray
 
 from neurocomp.backends.cpu.pointers import inlined
 from neurocomp.backends.cpu.simd import WORD, add_scaled, differs, lowest_bit, shifted
 from neurocomp.backends.cpu.spikes import add_rows, list_bits
+
+
+@inlined
+def hashed(key: int, place: int) -> int:
+    """24 random bits. The factors are those of Wellons's hash prospector."""
+    x = uint32(uint32(place) * uint32(0x9E3779B9) + key)
+    x = uint32(uint32(x ^ (x >> uint32(16))) * uint32(0x21F0AAAD))
+    x = uint32(uint32(x ^ (x >> uint32(15))) * uint32(0x735A2D97))
+    return int32(uint32(x ^ (x >> uint32(15))) >> uint32(8))
+
+
+@inlined
+def first_largest(values: ndarray, size: int) -> int:
+    """Among the first `size` of a padded array. In two passes, both of which vectorise."""
+    largest = values[0]
+    for j in range(size):
+        largest = max(largest, values[j])
+    for start in range(0, size, WORD):
+        equal = ~differs(values, start, largest)
+        if equal:
+            return start + lowest_bit(equal)
+    return 0
 
 
 @inlined
@@ -44,6 +66,25 @@ def list_values(
             events[found], amounts[found] = k, values[k]
             found += uint64(values[k] != 0)
     count[0] = found
+
+
+@inlined
+def load_spikes(
+    t: int, b: int, source: ndarray, rows: ndarray, events: ndarray, count: ndarray, signal: ndarray
+) -> None:
+    """As numbers. Those of the last call are still listed, and so are quick to wipe."""
+    for p in range(count[0]):
+        signal[events[p]] = 0
+    list_spikes(t, b, source, rows, events, count)
+    for p in range(count[0]):
+        signal[events[p]] = 1
+
+
+@inlined
+def load_values(t: int, b: int, source: ndarray, rows: ndarray, signal: ndarray) -> None:
+    values = source[max(rows[t], 0), b]
+    for i in range(min(values.size, signal.size)):
+        signal[i] = values[i] if rows[t] >= 0 else 0
 
 
 @inlined
@@ -119,6 +160,43 @@ def spread_synapses(
         i, amount = events[p], amounts[p]
         for k in range(starts[i], starts[i + uint64(1)]):
             canvas[targets[k]] += amount * weights[k]
+
+
+@inlined
+def spread_shared(
+    t: int,
+    b: int,
+    events: ndarray,
+    amounts: ndarray,
+    count: ndarray,
+    canvas: ndarray,
+    starts: ndarray,
+    targets: ndarray,
+    slots: ndarray,
+    weights: ndarray,
+) -> None:
+    """For synapses that name their weight, as those of a convolution that learns do."""
+    for p in range(count[0]):
+        i, amount = events[p], amounts[p]
+        for k in range(starts[i], starts[i + uint64(1)]):
+            canvas[targets[k]] += amount * weights[slots[k]]
+
+
+@inlined
+def spread_rows(
+    t: int,
+    b: int,
+    events: ndarray,
+    amounts: ndarray,
+    count: ndarray,
+    canvas: ndarray,
+    weights: ndarray,
+) -> None:
+    """For graded values through dense weights that change."""
+    for p in range(count[0]):
+        row, amount = weights[events[p]], amounts[p]
+        for j in range(row.size):
+            canvas[j] += amount * row[j]
 
 
 @inlined

@@ -1,8 +1,9 @@
 """A connection as the kernels run it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from neurocomp.backends.cpu.patches import Spread, convolution_patches, dense_pa
 from neurocomp.backends.cpu.spikes import LIST_SLACK
 from neurocomp.backends.cpu.tape import Tape
 from neurocomp.backends.cpu.tracks import Track
+from neurocomp.network import Source
 from neurocomp.program import InputFormat
+from neurocomp.rules.engine import EngineRule
 from neurocomp.rules.plasticity import Plasticity
 from neurocomp.wiring import DENSE, Wiring
 
@@ -28,6 +31,23 @@ def index_list(size: int) -> np.ndarray:
     return np.empty(size + LIST_SLACK, np.uint32)
 
 
+@dataclass(frozen=True, eq=False)
+class LinkRule:
+    plasticity: Plasticity
+    sources: dict[str, Source]  # of its readings, with delays in the steps that are run
+    state: dict[str, np.ndarray]
+    lag: int = 0
+    engine: EngineRule | None = None  # Lava's own, which learns after it has summed
+
+
+class Route(NamedTuple):
+    """A kernel that spreads events over a canvas, with its tables."""
+
+    kernel: Callable[..., None]
+    spread: Spread
+    dtype: Any
+
+
 @dataclass(eq=False)
 class Link:
     name: str | None
@@ -37,7 +57,7 @@ class Link:
     weights: np.ndarray
     wiring: Wiring = DENSE
     delay: int = 0
-    plasticity: Plasticity | None = None
+    rule: LinkRule | None = None
     exponent: int = 0
     format: InputFormat | None = None  # of the source, in a program
 
@@ -65,10 +85,6 @@ class Link:
             return self.shifts | {"weights": halved, "left": self.shifts["left"] + 1}
         return self.shifts | {"weights": by_source(weights, weights.dtype)}
 
-    def plastic(self) -> dict[str, Any]:
-        """The same, with weights of its own for one run to change."""
-        return self.shifts | {"weights": by_source(self.weights, self.weights.dtype)}
-
     @cached_property
     def _matrix(self) -> np.ndarray:
         if self.format is None and self.wiring.is_plain:
@@ -79,20 +95,30 @@ class Link:
         return by_source(self.wiring.dense(self.weights, self.sources), dtype)
 
     @cached_property
-    def _spread(self) -> Spread:
+    def _route(self) -> Route:
         # Narrow sums may wrap on the way, or in the margin; each target's total is still right.
         dtype = np.int16 if self.format and self._largest_sum < 2**15 else self.dtype
         if self.wiring.kind == "convolution":
-            return convolution_patches(self.weights, self.wiring, dtype)
-        if self.wiring.kind == "dense":
-            return dense_patches(self.wiring.dense(self.weights, self.sources), dtype)
-        matrix = self.wiring.matrix(self.weights, self.sources).tocsc()
-        tables = {
-            "starts": matrix.indptr.astype(np.uint64),
-            "targets": matrix.indices.astype(np.uint32),
-            "weights": matrix.data.astype(dtype),
-        }
-        return Spread(tables, self.targets, stretches_of(np.arange(self.targets)))
+            spread = convolution_patches(self.weights, self.wiring, dtype)
+        elif self.wiring.kind == "dense":
+            spread = dense_patches(self.wiring.dense(self.weights, self.sources), dtype)
+        else:
+            matrix = self.wiring.matrix(self.weights, self.sources).tocsc()
+            tables = {
+                "starts": matrix.indptr.astype(np.uint64),
+                "targets": matrix.indices.astype(np.uint32),
+                "weights": matrix.data.astype(dtype),
+            }
+            return Route(kernels.spread_synapses, self.straight(tables), dtype)
+        return Route(kernels.spread_patches, spread, dtype)
+
+    def straight(self, tables: dict[str, np.ndarray]) -> Spread:
+        """Onto a canvas that has the targets in order."""
+        return Spread(tables, padded(self.targets), self._in_order)
+
+    @cached_property
+    def _in_order(self) -> np.ndarray:
+        return stretches_of(np.arange(self.targets))
 
     def reordered(self, sources: np.ndarray | None, targets: np.ndarray | None) -> "Link":
         """For neurons that are stored in these orders."""
@@ -119,39 +145,33 @@ class Link:
         track: Track,
         sums: np.ndarray,
         is_complete: bool,
-        weights: dict[str, Any] | None = None,
-    ) -> dict[str, np.ndarray]:
-        """Have `tape` add this link's input to `sums`, and return the list of its events.
+        plastic: Route | None = None,
+    ) -> None:
+        """Have `tape` add this link's input to `sums`, through `plastic` if its weights change.
 
         `is_complete` says that the track is filled in already, as it is outside a loop.
         """
         rows, is_dense = track.rows_at(self.delay), self.wiring.kind == "dense"
-        if is_complete and not track.is_spikes and (is_dense or len(track.values) == 1):
+        is_ready = is_complete and not plastic and not track.is_spikes
+        if is_ready and (is_dense or len(track.values) == 1):
             currents = self._project(track.values) if is_dense else self._once(track.values)
-            tape.add(kernels.add_currents, sums=sums, currents=currents, rows=rows)
-            return {}
+            return tape.add(kernels.add_currents, sums=sums, currents=currents, rows=rows)
         events = {"events": index_list(self.sources), "count": np.zeros(1, np.int64)}
         source = {"source": track.values, "rows": rows, **events}
         if track.is_spikes and is_dense:
             lines = _NO_LINES if self.wiring.lines is None else self.wiring.lines
-            tape.add(
-                kernels.add_dense, sums=sums, lines=lines, **source, **(weights or self.static)
-            )
-            return events
+            weights = self.shifts | plastic.spread[0] if plastic else self.static
+            return tape.add(kernels.add_dense, sums=sums, lines=lines, **source, **weights)
 
-        tables, canvas_size, stretches = self._spread
-        is_sparse = self.wiring.kind == "sparse"
-        dtype = tables["weights" if is_sparse else "patches"].dtype
+        spread, (tables, canvas_size, stretches), dtype = plastic or self._route
         amounts, canvas = np.ones(self.sources + 1, dtype), aligned_zeros((canvas_size,), dtype)
         if track.is_spikes:
             tape.add(kernels.list_spikes, **source)
         else:
             tape.add(kernels.list_values, **source, size=self.sources, amounts=amounts)
-        spread = kernels.spread_synapses if is_sparse else kernels.spread_patches
         tape.add(spread, **events, amounts=amounts, canvas=canvas, **tables)
         collected = {"count": events["count"], "canvas": canvas, "stretches": stretches}
         tape.add(kernels.collect, sums=sums, **collected, **self.shifts)
-        return events
 
     def _project(self, values: np.ndarray) -> np.ndarray:
         """Dense values through dense weights are BLAS work, not event work."""

@@ -1,7 +1,7 @@
 """Arrays as the kernels like them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,3 +27,16 @@ def by_source(weights: np.ndarray, dtype: Any) -> np.ndarray:
     rows = aligned_zeros((weights.shape[1], padded(weights.shape[0])), dtype)
     rows[:, : weights.shape[0]] = weights.T
     return rows
+
+
+class Slot(NamedTuple):
+    """Part of a run's state, and where its values are in the model's own order."""
+
+    array: np.ndarray
+    positions: slice | np.ndarray = slice(None)
+
+    def get(self) -> np.ndarray:
+        return self.array[..., self.positions]
+
+    def set(self, values: np.ndarray) -> None:
+        self.array[..., self.positions] = values

@@ -8,11 +8,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from neurocomp import fixed
-from neurocomp.backends.cpu.links import Link, Sender
+from neurocomp.backends.cpu.links import Link, LinkRule, Sender
 from neurocomp.backends.cpu.memory import aligned_zeros, padded
 from neurocomp.backends.cpu.patches import channels_last
+from neurocomp.backends.cpu.spikes import unpack
+from neurocomp.expr import Expr
 from neurocomp.network import Network, Population
-from neurocomp.program import Program
+from neurocomp.program import GeneratedRule, Program, Synapses, period_of
 
 ALWAYS_ON: Sender = None, "spikes"
 
@@ -39,7 +41,10 @@ class Stage:
 
     @cached_property
     def parameters(self) -> np.ndarray:
-        symbols = self.population.neuron.parameter_symbols
+        return self.table(self.population.neuron.parameter_symbols)
+
+    def table(self, symbols: list[Expr]) -> np.ndarray:
+        """[symbol, width], of the population's values for them."""
         table = aligned_zeros((len(symbols), self.width), self.dtype)
         for row, symbol in zip(table, symbols, strict=True):
             values = self.population.parameters[symbol.name]
@@ -48,15 +53,33 @@ class Stage:
 
     def by_neuron(self, values: np.ndarray) -> np.ndarray:
         """From [..., width]."""
-        return (
-            values[..., : self.population.size]
-            if self.order is None
-            else values[..., self._positions]
-        )
+        return values[..., self.positions]
+
+    def recorded_type(self, signal: str, summed: bool = False) -> Any:
+        return np.float32 if signal == "spikes" else np.float64 if summed else self.dtype
+
+    def write(
+        self, values: np.ndarray, recorded: np.ndarray, step: int, sample: int, summed: bool = False
+    ) -> None:
+        """Add what kernels left to `recorded`, from that place on, or all to its only step."""
+        if values.dtype == np.uint64:
+            unpack(values, self.order, recorded, step, sample, summed)
+        elif summed:
+            recorded[0, sample : sample + values.shape[1]] += self.by_neuron(values).sum(0, float)
+        else:
+            place = np.s_[step : step + len(values), sample : sample + values.shape[1]]
+            recorded[place] = self.by_neuron(values)
 
     @cached_property
-    def _positions(self) -> np.ndarray:
-        return np.argsort(np.asarray(self.order))
+    def positions(self) -> slice | np.ndarray:
+        return slice(self.population.size) if self.order is None else np.argsort(self.order)
+
+    @property
+    def reads(self) -> list[tuple[Sender, int]]:
+        """What its links and their rules read, each with its delay."""
+        taught = [s for link in self.links if link.rule for s in link.rule.sources.values()]
+        carried = [(link.sender, link.delay) for link in self.links]
+        return carried + [((source.name, source.signal), source.delay) for source in taught]
 
 
 @dataclass(eq=False)
@@ -64,6 +87,7 @@ class Plan:
     stages: list[Stage]
     # Otherwise, as in Lava, what is summed in one step reaches the neurons in the next.
     in_model_time: bool
+    period: int = 1
 
     @cached_property
     def links(self) -> list[Link]:
@@ -72,7 +96,8 @@ class Plan:
     @cached_property
     def history(self) -> dict[Sender, int]:
         """The longest delay at which each sender is read."""
-        return {link.sender: link.delay for link in sorted(self.links, key=lambda x: x.delay)}
+        reads = (read for stage in self.stages for read in stage.reads)
+        return dict(sorted(reads, key=lambda read: read[1]))
 
     @cached_property
     def groups(self) -> list[list[Stage]]:
@@ -84,7 +109,7 @@ class Plan:
             if index > last_needed:
                 groups.append([])
             groups[-1].append(stage)
-            last_needed = max(last_needed, *(position.get(x.sender[0], -1) for x in stage.links))
+            last_needed = max(last_needed, *(position.get(n, -1) for (n, _), _ in stage.reads))
         return groups
 
 
@@ -104,18 +129,23 @@ def new_plan(model: Network | Program, in_model_time: bool) -> Plan:
         else _network_stages(model)
     )
     _follow_canvases(stages)
-    return Plan(stages, in_model_time)
+    return Plan(stages, in_model_time, period_of(model))
 
 
 def _follow_canvases(stages: list[Stage]) -> None:
     """Store the neurons behind a convolution as its sums lie, so that those move in stretches."""
-    ends = [
-        (stage.name, link.sender[0]) for stage in stages for link in stage.links if link.plasticity
-    ]
+    taught = {
+        name
+        for stage in stages
+        for link in stage.links
+        if link.rule
+        for name in (stage.name, link.sender[0], *(s.name for s in link.rule.sources.values()))
+    }
     for stage in stages:
         link = next((link for link in stage.links if link.wiring.windows), None)
-        # A rule's kernel takes plain weights, and a contest's ties go to the first neuron.
-        is_free = stage.population.neuron.contest is None and not any(stage.name in e for e in ends)
+        # A rule's kernel takes plain weights, and ties and noise go by a neuron's number.
+        neuron = stage.population.neuron
+        is_free = neuron.contest is None and not neuron.draws and stage.name not in taught
         if link and is_free:
             ranks = channels_last(link.weights, link.wiring)[: stage.population.size]
             stage.order = np.argsort(ranks, kind="stable").astype(np.uint32)
@@ -132,7 +162,11 @@ def _network_stages(network: Network) -> list[Stage]:
         links, ports = [], population.ports
         for c in network.into(population.name):
             ends = (c.source, c.signal), network.sizes[c.source], ports
-            rule = c.rule.plasticity() if c.rule else None
+            rule = (
+                LinkRule(c.rule.plasticity, network.readings(c), network.slow_state(c))
+                if c.rule
+                else None
+            )
             links.append(Link(c.name, *ends, c.weights, c.wiring, c.delay, rule))
         if (bias := network.bias(population.name)).any():
             links.append(Link(None, ALWAYS_ON, 1, ports, bias[:, None]))
@@ -153,9 +187,17 @@ def _program_stages(program: Program, in_model_time: bool) -> list[Stage]:
             s.mantissas,
             program.wiring(s),
             program.model_delay(s) if in_model_time else s.delay,
-            s.rule.plasticity() if s.rule else None,
+            None if in_model_time else _program_rule(program, s),
             s.exponent,
             program.source_format(s),
         )
         stages[s.target].links.append(link)
     return list(stages.values())
+
+
+def _program_rule(program: Program, synapses: Synapses) -> LinkRule | None:
+    if not (rule := synapses.rule):
+        return None
+    own = program.lags[synapses.target]
+    lag, engine = (rule.lag, None) if isinstance(rule, GeneratedRule) else (own, rule)
+    return LinkRule(rule.plasticity, program.readings(synapses), synapses.state, lag, engine)

@@ -90,18 +90,25 @@ def pack(values: ndarray, words: ndarray) -> bool:
 
 @njit(cache=True, nogil=True, _nrt=False)
 def unpack(
-    words: ndarray, order: ndarray | None, values: ndarray, first_step: int, first_sample: int
+    words: ndarray,
+    order: ndarray | None,
+    values: ndarray,
+    first_step: int,
+    first_sample: int,
+    summed: bool,
 ) -> None:
-    """Write a 1 for each spike into `values`, which starts as zeros.
+    """Write a 1 for each spike into `values`, which starts as zeros, or count them in its step 0.
 
     `order` has the neuron of each bit, unless that is its own number.
     """
     for t in range(words.shape[0]):
         for b in range(words.shape[1]):
-            row = values[first_step + t, first_sample + b]
+            row = values[0 if summed else first_step + t, first_sample + b]
             for position in range(words.shape[2]):
                 word = words[t, b, position]
                 while word:
                     bit = uint64(position * WORD + lowest_bit(word))
-                    row[bit if order is None else order[bit]] = 1
+                    neuron = bit if order is None else order[bit]
+                    # Reading a page that is still untouched would cost it a second fault.
+                    row[neuron] = row[neuron] + 1 if summed else 1
                     word &= word - uint64(1)

@@ -1,81 +1,57 @@
-"""The mutable state of a run, and the tapes that advance it."""
+"""The state of some samples, and the tapes that advance it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from neurocomp.backends.cpu import kernels
-from neurocomp.backends.cpu.generate import neuron_source, rule_source
-from neurocomp.backends.cpu.links import Link, Sender, index_list
-from neurocomp.backends.cpu.memory import aligned_zeros, padded
+from neurocomp.backends.cpu.lasting import Lasting
+from neurocomp.backends.cpu.learner import Learner
+from neurocomp.backends.cpu.leaves import draw_table
+from neurocomp.backends.cpu.links import Sender
+from neurocomp.backends.cpu.memory import Slot, aligned_zeros, padded
+from neurocomp.backends.cpu.neuron_source import neuron_source
 from neurocomp.backends.cpu.plan import Plan, Stage
 from neurocomp.backends.cpu.simd import WORD
 from neurocomp.backends.cpu.tape import Tape
 from neurocomp.backends.cpu.tracks import Track
 from neurocomp.backends.job import Job, Signal
-from neurocomp.errors import require
-from neurocomp.rules.engine import RandomStreams
+from neurocomp.draws import Draw, stream_number
 
 
-class Learner:
-    """What a plastic link carries from one sample to the next: weights and random streams."""
-
-    def __init__(self, link: Link, seed: int | None) -> None:
-        assert link.plasticity
-        self.link, self.rule = link, link.plasticity
-        self.weights = link.plastic()
-        self._constants = np.array([*self.rule.parameters.values(), *self.rule.bounds], np.float64)
-        self._streams = None if seed is None else RandomStreams(seed)
-
-    @property
-    def learned(self) -> np.ndarray:
-        weights: np.ndarray = self.weights["weights"][:, : self.link.targets].T
-        return weights
-
-    def fast_state(self, samples: int) -> dict[str, np.ndarray]:
-        """The arguments of the rule's kernel that last for a block of samples."""
-        sides, dtype = [trace.side for trace in self.rule.traces], self.link.dtype
-        sources, width = padded(self.link.sources), padded(self.link.targets)
-        return {
-            "weights": self.weights["weights"],
-            "constants": self._constants,
-            "pre_traces": aligned_zeros((samples, sides.count("pre"), sources), dtype),
-            "post_traces": aligned_zeros((samples, sides.count("post"), width), dtype),
-            "post": index_list(width),
-            "kept": aligned_zeros((width,), dtype),
-            "row_changes": aligned_zeros((width,), dtype),
-            "changes": aligned_zeros((sources,), dtype),
-            "changed_bits": np.empty(sources // WORD, np.uint64),
-        }
-
-    def randoms(self, steps: int, samples: int) -> np.ndarray:
-        if self._streams is None:
-            return np.empty((0, 0, 0))
-        return self._streams.draw(samples * steps).reshape(samples, steps, -1)
+@dataclass
+class Clock:
+    samples: range
+    shown: int = 2**62  # the steps that have input
+    step: int = 0
 
 
 class _StageState:
-    def __init__(self, stage: Stage, samples: int) -> None:
+    def __init__(self, stage: Stage, samples: int, slow: Mapping[str, np.ndarray]) -> None:
         population, width, dtype = stage.population, stage.width, stage.dtype
         self.activations = self.sums = aligned_zeros((samples, width), dtype)
         if population.dendrites > 1:
             self.sums = aligned_zeros((samples, padded(population.ports)), dtype)
-        self.states = aligned_zeros((len(population.neuron.states), samples, width), dtype)
+        states = population.neuron.states
+        fast = aligned_zeros((len(states), samples, width), dtype)
+        self.states = [slow.get(s.symbol.name, own) for s, own in zip(states, fast, strict=True)]
         self.fired = aligned_zeros((width,), dtype)
-        self.peaks = aligned_zeros((3, width), dtype)
+        self.peaks = aligned_zeros((2 + len(states), width), dtype)
 
 
 class Block:
     """Some samples, each starting from rest, that advance together."""
 
-    def __init__(
-        self, plan: Plan, job: Job, samples: int, learners: Mapping[Link, Learner]
-    ) -> None:
-        self.plan, self.job, self.samples, self.learners = plan, job, samples, learners
-        self._states = {stage: _StageState(stage, samples) for stage in plan.stages}
-        self._learning = {link: learner.fast_state(samples) for link, learner in learners.items()}
-        self._tracks: dict[Sender, Track] = {}
+    def __init__(self, plan: Plan, job: Job, clock: Clock, lasting: Lasting) -> None:
+        self.plan, self.job, self.clock, self.lasting = plan, job, clock, lasting
+        self.samples = len(clock.samples)
+        self.tracks: dict[Sender, Track] = {}
+        self._states = {
+            s: _StageState(s, self.samples, lasting.slow.get(s, {})) for s in plan.stages
+        }
         self._overflows = defaultdict[str, np.ndarray](lambda: np.zeros(1, np.int64))
 
     def overflows(self) -> Counter[str]:
@@ -86,76 +62,108 @@ class Block:
         return +counts
 
     def peaks(self) -> dict[str, np.ndarray]:
-        return {s.name: s.by_neuron(state.peaks) for s, state in self._states.items()}
+        of_rules = {learner.name: learner.peaks for learner in self.lasting.learners.values()}
+        return of_rules | {s.name: s.by_neuron(state.peaks) for s, state in self._states.items()}
 
-    def advance(
-        self, inputs: Mapping[Sender, Track], steps: int, is_start: bool
-    ) -> dict[Signal, np.ndarray]:
+    def slots(self) -> dict[str, dict[str, Slot]]:
+        """By owner, all that is cleared between samples, but for the tracks."""
+        slots = {}
+        for stage, state in self._states.items():
+            population = stage.population
+            ports = state.sums[:, : population.ports].reshape(self.samples, -1, population.size)
+            states = zip(population.neuron.states, state.states, strict=True)
+            arrays = {s.symbol.name: array for s, array in states if not s.slow} | {"input": ports}
+            slots[stage.name] = {key: Slot(array, stage.positions) for key, array in arrays.items()}
+        for learner in self.lasting.learners.values():
+            kept = {"w", *learner.rule.state}
+            slots[learner.name] = {k: slot for k, slot in learner.slots.items() if k not in kept}
+        return slots
+
+    def advance(self, inputs: Mapping[Sender, Track], steps: int) -> dict[Signal, np.ndarray]:
         """Run the next steps. Returns what the job records, with spikes as bits."""
-        self._tracks |= inputs
+        self.tracks |= inputs
         signals: dict[Signal, np.ndarray] = {}
         for group in self.plan.groups:
-            tape, events = Tape(), dict[Link, dict[str, np.ndarray]]()
-            sent = {stage: self._open_tracks(stage, steps) for stage in group}
-            is_late = not self.plan.in_model_time
-            for stage in group:
-                if not is_late:
-                    events |= self._deliver(tape, stage, group)
-                signals |= self._fire(tape, stage, sent[stage], steps)
-            for stage in group:
-                if is_late:
-                    events |= self._deliver(tape, stage, group)
-                for link in filter(self.learners.__contains__, stage.links):
-                    self._learn(tape, link, events[link], sent[stage]["spikes"], is_start)
-            tape.play(steps, self.samples)
+            self.tape(group, steps, {stage.name for stage in group}, signals).play(
+                steps, self.samples
+            )
+        self.count(steps)
         return signals
+
+    def count(self, steps: int) -> None:
+        """Note that the last tapes have played for so long."""
+        self.clock.step += steps
+        if self.job.learn and steps:
+            self.lasting.has_learned = True
+            self.lasting.steps += steps * self.samples
+
+    def tape(
+        self,
+        group: list[Stage],
+        steps: int,
+        unfinished: Collection[str | None],
+        signals: dict[Signal, np.ndarray],
+    ) -> Tape:
+        """For the next steps. `unfinished` names the senders whose tracks are not yet filled."""
+        tape, is_late = Tape(), not self.plan.in_model_time
+        sent = {stage: self._open_tracks(stage, steps) for stage in group}
+        learners = [self.lasting.learners.get(link) for stage in group for link in stage.links]
+        learning = [learner for learner in learners if learner and self.job.learn]
+        for stage in group:
+            if not is_late:
+                self._deliver(tape, stage, unfinished)
+            signals |= self._fire(tape, stage, sent[stage], steps)
+        for learner in (learner for learner in learning if not learner.rule.engine):
+            self._learn(tape, learner, steps)
+        for stage in group if is_late else ():
+            self._deliver(tape, stage, unfinished)
+        for learner in (learner for learner in learning if learner.rule.engine):
+            self._learn(tape, learner, steps)
+        return tape
 
     def take_state(self, other: "Block") -> None:
         """From a block of the same neurons."""
         self._states = dict(zip(self._states, other._states.values(), strict=True))
-        self._tracks = other._tracks
+        self.tracks = other.tracks
 
     def idle(self, stage: Stage, steps: int) -> None:
         """Step one stage's neurons without input, as a chip does until the first arrives."""
-        tape, tracks = Tape(), dict(self._tracks)
+        tape, tracks = Tape(), dict(self.tracks)
         self._fire(tape, stage, self._open_tracks(stage, steps), steps)
         tape.play(steps, self.samples)
-        self._tracks = tracks
+        self.tracks = tracks
+
+    def open_track(self, sender: Sender, steps: int, width: int, dtype: Any) -> np.ndarray:
+        """Room for what it sends next, after as much of the past as anything still reads."""
+        history, before = self.plan.history.get(sender, 0), self.tracks.get(sender)
+        values = np.empty((history + steps, self.samples, width), dtype)
+        values[:history] = before.values[len(before.values) - history :] if before else 0
+        self.tracks[sender] = Track(values, np.arange(len(values)), history)
+        return values[history:]
 
     def _open_tracks(self, stage: Stage, steps: int) -> dict[str, np.ndarray]:
-        """Room for what the stage sends, after as much of the past as any link still needs."""
         formats = {"spikes": (stage.width // WORD, np.uint64)}
         if (stage.name, "membrane") in self.plan.history:
             formats["membrane"] = stage.width, stage.dtype
-        sent = {}
-        for signal, (width, dtype) in formats.items():
-            sender = stage.name, signal
-            history, before = self.plan.history.get(sender, 0), self._tracks.get(sender)
-            values = np.empty((history + steps, self.samples, width), dtype)
-            values[:history] = before.values[len(before.values) - history :] if before else 0
-            self._tracks[sender] = Track(values, np.arange(len(values)), history)
-            sent[signal] = values[history:]
-        return sent
+        return {key: self.open_track((stage.name, key), steps, *formats[key]) for key in formats}
 
-    def _deliver(
-        self, tape: Tape, stage: Stage, group: Iterable[Stage]
-    ) -> dict[Link, dict[str, np.ndarray]]:
-        unfinished, events = [other.name for other in group], {}
+    def _deliver(self, tape: Tape, stage: Stage, unfinished: Collection[str | None]) -> None:
         for link in stage.links:
-            track, learner = self._tracks[link.sender], self.learners.get(link)
-            require(
-                track.is_spikes or not learner,
-                f"{link.name}: its rule needs spikes, but {link.sender[0]} is not all 0 and 1",
-            )
+            track, learner = self.tracks[link.sender], self.lasting.learners.get(link)
             sums, is_complete = self._states[stage].sums, link.sender[0] not in unfinished
-            weights = learner.weights if learner else None
-            events[link] = link.deliver(tape, track, sums, is_complete, weights)
-        return events
+            link.deliver(tape, track, sums, is_complete, learner.route if learner else None)
+
+    def _draws(self, draws: tuple[Draw, ...], owner: str, lag: int, steps: int) -> np.ndarray:
+        if not draws:
+            return np.empty((0, 0, 0))
+        in_model = (np.arange(steps) + self.clock.step - lag) // self.plan.period
+        return draw_table(draws, stream_number(self.job.seed, owner), self.clock.samples, in_model)
 
     def _fire(
         self, tape: Tape, stage: Stage, sent: Mapping[str, np.ndarray], steps: int
     ) -> dict[Signal, np.ndarray]:
-        population, neuron, state = stage.population, stage.population.neuron, self._states[stage]
+        population, state = stage.population, self._states[stage]
+        neuron = population.neuron if self.job.learn else population.neuron.frozen()
         if population.dendrites > 1:
             sizes = {"size": population.size, "dendrites": population.dendrites}
             arrays = {"sums": state.sums, "activations": state.activations}
@@ -168,8 +176,14 @@ class Block:
             if name == stage.name and signal != "spikes":
                 room = np.empty((steps, self.samples, stage.width), stage.dtype)
                 signals[name, signal] = probes.setdefault(neuron.probes[signal], room)
+        code, constants = neuron_source(neuron, tuple(probes), self.job.peaks)
+        arguments = {f"states{index}": values for index, values in enumerate(state.states)}
+        arguments |= {f"probes{index}": values for index, values in enumerate(probes.values())}
+        if neuron.is_written:
+            draws = self._draws(neuron.draws, stage.name, stage.lag, steps)
+            arguments |= {"constants": constants, "draws": draws}
         tape.add(
-            neuron_source(neuron, tuple(probes), self.job.peaks),
+            code,
             size=population.size,
             activations=state.activations,
             parameters=stage.parameters,
@@ -177,27 +191,27 @@ class Block:
             spikes=sent["spikes"],
             peaks=state.peaks,
             overflows=self._overflows[stage.name],
-            **{f"states{index}": values for index, values in enumerate(state.states)},
-            **{f"probes{index}": values for index, values in enumerate(probes.values())},
+            **arguments,
         )
         return signals
 
-    def _learn(
-        self,
-        tape: Tape,
-        link: Link,
-        events: Mapping[str, np.ndarray],
-        spikes: np.ndarray,
-        is_start: bool,
-    ) -> None:
-        learner = self.learners[link]
-        tape.add(
-            rule_source(learner.rule),
-            is_start=is_start,
-            pre=events["events"],
-            count=events["count"],
-            spikes=spikes,
-            randoms=learner.randoms(len(spikes), self.samples),
-            overflows=self._overflows[str(link.name)],
-            **self._learning[link],
+    def _learn(self, tape: Tape, learner: Learner, steps: int) -> None:
+        rule, lasting = learner.rule, self.lasting
+        if rule.engine:  # which knows nothing of samples
+            seed, first, last = lasting.engine_seeds[learner.link], 0, steps
+            draws = rule.engine.draw(seed, lasting.steps, steps * self.samples)
+        else:
+            first = rule.lag - self.clock.step
+            last = first + self.clock.shown
+            draws = self._draws(rule.plasticity.draws, learner.name, rule.lag, steps)
+        learner.learn(
+            tape,
+            self.tracks,
+            self.job.peaks,
+            draws=draws.reshape(self.samples, steps, draws.shape[-1]) if draws.size else draws,
+            first_step=max(first, 0),
+            last_step=last,
+            starts_sample=self.clock.step == 0,
+            is_start=not lasting.has_learned,
+            overflows=self._overflows[learner.name],
         )

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from neurocomp.backends.cpu.inputs import encode
+from neurocomp.backends.cpu.lasting import Lasting
 from neurocomp.backends.cpu.links import Sender
 from neurocomp.backends.cpu.plan import Plan, new_plan
-from neurocomp.backends.cpu.spikes import unpack
-from neurocomp.backends.cpu.state import Block
+from neurocomp.backends.cpu.state import Block, Clock
 from neurocomp.backends.cpu.threads import single_threaded_blas
 from neurocomp.backends.cpu.tracks import Track
 from neurocomp.backends.job import Job, Signal
@@ -28,7 +28,9 @@ class Stepper:
         self, program: Program, plan: Plan, samples: int, signals: tuple[Signal, ...]
     ) -> None:
         self.program, self.plan, self.samples = program, plan, samples
-        self._block = Block(plan, Job({}, signals), samples, {})
+        job = Job({}, signals)
+        lasting = Lasting(program, plan, job, is_plastic=False)
+        self._block = Block(plan, job, Clock(range(samples)), lasting)
         self._stages = {stage.name: stage for stage in plan.stages}
         self._past: dict[str, np.ndarray] = {}
         for stage in plan.stages:
@@ -71,7 +73,7 @@ class Stepper:
         if longest:
             self._past = {name: values[-longest:].copy() for name, values in known.items()}
         with single_threaded_blas():  # its idle threads would spin against torch's
-            recorded = self._block.advance(tracks, steps, is_start=False)
+            recorded = self._block.advance(tracks, steps)
 
         signals = {}
         for name, signal in self._block.job.signals:
@@ -80,8 +82,8 @@ class Stepper:
                 signals[name, signal] = np.zeros(
                     (steps, self.samples, stage.population.size), np.float32
                 )
-                unpack(values, stage.order, signals[name, signal], 0, 0)
+                stage.write(values, signals[name, signal], 0, 0)
             else:
-                unit = self.program.voltage_unit(name).astype(np.float32)
+                unit = self.program.signal_unit(name, signal)
                 signals[name, signal] = np.multiply(stage.by_neuron(values), unit, dtype=np.float32)
         return signals

@@ -5,7 +5,7 @@ however they are connected.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,9 @@ from neurocomp.backends.cpu.pointers import call_kernel
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _play(table: np.ndarray, kernels: int, steps: int, samples: int) -> None:
+def _play(table: np.ndarray, kernels: int, first: int, last: int, samples: int) -> None:
     for b in range(samples):
-        for t in range(steps):
+        for t in range(first, last):
             for k in range(kernels):
                 call_kernel(table[2 * k], table, 2 * kernels + table[2 * k + 1], t, b)
 
@@ -63,5 +63,10 @@ class Tape:
                 self._words.append(value)
         self._calls += [_address(code, tuple(signature)), start]
 
-    def play(self, steps: int, samples: int) -> None:
-        _play(np.array(self._calls + self._words, np.int64), len(self._calls) // 2, steps, samples)
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return np.array(self._calls + self._words, np.int64)
+
+    def play(self, steps: int, samples: int, first: int = 0) -> None:
+        """Nothing can be added afterwards."""
+        _play(self._table, len(self._calls) // 2, first, first + steps, samples)

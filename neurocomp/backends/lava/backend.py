@@ -11,12 +11,14 @@ import numpy as np
 
 from neurocomp.backends.job import Job, Recording
 from neurocomp.backends.lava.exchange import Folder, Request
+from neurocomp.backends.lava.generate import stored_values
 from neurocomp.backends.lava.supervisor import supervise
 from neurocomp.data.streams import pieces
 from neurocomp.errors import BackendError, UnsupportedError
 from neurocomp.expr.evaluate import evaluate
-from neurocomp.network import Network
+from neurocomp.network import Learned, Network
 from neurocomp.program import Layer, Program
+from neurocomp.rules.engine import EngineRule
 
 _PACKAGES = ("lava", "asteval", "networkx")
 # The worker looks for modules where this process does, and never runs the user's script again.
@@ -60,13 +62,19 @@ def _write_job(folder: Folder, program: Program, job: Job) -> Request:
         steps=job.steps + program.latency,
         samples=job.samples,
         learn=job.learn,
-        seeds={str(name): seed for name, seed in job.seeds(program).items()},
+        first_sample=job.first_sample,
+        seed=job.seed,
+        engine_seeds={
+            str(s.connection): job.engine_seed(program, s.connection)
+            for s in program.synapses
+            if isinstance(s.rule, EngineRule)
+        },
         spiking=sorted({name for name, _ in job.signals}),
         probed=sorted({name for name, signal in job.signals if signal != "spikes"}),
     )
     for index, (name, form) in enumerate(program.formats.items()):
         values = job.inputs[name]
-        for plane in {s.plane for s in program.synapses if s.source == name}:
+        for plane in {None, *(s.plane for s in program.synapses if s.source == name)}:
             path = folder.input(index, plane)
             payloads = np.lib.format.open_memmap(path, "w+", np.int16, values.shape)
             for place, piece in pieces(values):
@@ -95,13 +103,26 @@ def _read_recording(folder: Folder, program: Program, job: Job, request: Request
         # Lava's own values stand wherever it has them. A probe adds at most a reset to them.
         known = {neuron.spike: spikes}
         known |= {p: layer.parameters[p.name] for p in neuron.parameter_symbols}
-        for k, state in enumerate(neuron.states):
+        neuron = neuron if job.learn else neuron.frozen()
+        for k, value in enumerate(stored_values(neuron)):
             values = read(partial(folder.state, index, k), layer)
-            known[state.symbol], known[state.update] = values[:-1], values[1:]
+            known |= {state.symbol: values[:-1] for state in neuron.states[k : k + 1]}
+            known[value] = values[1:]
         signals[name, signal] = evaluate(neuron.probes[signal], known).astype(np.int32)
-    learned = {
-        str(s.connection): np.load(folder.weights(index))
-        for index, s in enumerate(program.synapses)
-        if s.rule and job.learn
-    }
-    return Recording(signals, learned)
+    return Recording(signals, _read_learned(folder, program) if job.learn else Learned())
+
+
+def _read_learned(folder: Folder, program: Program) -> Learned:
+    learned = Learned()
+    for owner, layer in enumerate(program.layers):
+        for number, symbol in enumerate(layer.neuron.slow_symbols):
+            values = np.load(folder.learned(owner, number))
+            learned.states.setdefault(layer.name, {})[symbol.name] = values
+    for owner, s in enumerate(program.synapses, len(program.layers)):
+        if s.rule:
+            name = str(s.connection)
+            learned.weights[name] = np.load(folder.learned(owner, 0)).reshape(s.mantissas.shape)
+            for number, (key, before) in enumerate(s.state.items(), 1):
+                values = np.load(folder.learned(owner, number)).reshape(before.shape)
+                learned.states.setdefault(name, {})[key] = values
+    return learned

@@ -10,7 +10,9 @@ class Request(BaseModel):
     steps: int  # of one sample, the program's latency included
     samples: int
     learn: bool
-    seeds: dict[str, int]  # by plastic connection
+    first_sample: int
+    seed: int | None
+    engine_seeds: dict[str, int]  # by connection
     spiking: list[str]  # layers whose spikes to record
     probed: list[str]  # layers whose state to record
 
@@ -43,5 +45,6 @@ class Folder:
     def state(self, layer: int, state: int, group: int) -> Path:
         return self.path / f"state{layer}_{state}_{group}.npy"
 
-    def weights(self, synapses: int) -> Path:
-        return self.path / f"weights{synapses}.npy"
+    def learned(self, owner: int, number: int) -> Path:
+        """Layers are counted first, and then synapses. Of those, number 0 has the weights."""
+        return self.path / f"learned{owner}_{number}.npy"

@@ -49,8 +49,8 @@ def _run(folder: Folder) -> None:
         if sample:
             graph.clear()
         graph.root.run(RunSteps(request.steps), graph.config)
-    for index, process in graph.plastic.items():
-        np.save(folder.weights(index), process.weights.get().astype(np.int16))
+    for place, variable in graph.lasting.items():
+        np.save(folder.learned(*place), variable.get().astype(np.int32))
     done.set()
     watchdog.join()
     graph.root.stop()

@@ -11,6 +11,7 @@ from neurocomp.errors import UnsupportedError
 from neurocomp.frontends.nir.graph import Edge
 from neurocomp.frontends.nir.routes import route
 from neurocomp.network import Connection, Network, Population, unused_name
+from neurocomp.neurons import relay
 from neurocomp.wiring import Shape
 
 DT = 1e-4  # the time step that snntorch's importer assumes
@@ -37,7 +38,7 @@ class PlainGraph:
         for population in network.populations:
             name, feeds = population.name, network.into(population.name)
             ends = [self._add_chain(connection, routes[connection]) for connection in feeds]
-            if population.neuron.name == "relay":
+            if population.neuron == relay():
                 self._senders[name] = ends
             else:
                 self.nodes[name] = self._neuron(population)
@@ -70,8 +71,8 @@ class PlainGraph:
 
     def _threshold(self, population: Population) -> tuple[np.ndarray, np.ndarray]:
         """snntorch's importer wants one threshold, so each neuron's input is scaled to suit it."""
-        values = population.parameters.get("threshold", np.ones(population.size, np.float32))
-        if values.min() <= 0 or {"rest", "v_reset"} & population.parameters.keys():
+        values = _known(population).get("threshold", np.ones(population.size, np.float32))
+        if values.min() <= 0 or {"rest", "v_reset"} & _known(population).keys():
             return values, np.ones_like(values)
         return np.full_like(values, values[0]), values[0] / values
 
@@ -98,9 +99,7 @@ class PlainGraph:
     def _neuron(self, population: Population) -> Any:
         """Under forward Euler, with the same decays and an input gain of 1."""
         shape: Shape = self._shapes[population.name]
-        given = {
-            key: v.astype(np.float64).reshape(shape) for key, v in population.parameters.items()
-        }
+        given = {key: v.astype(np.float64).reshape(shape) for key, v in _known(population).items()}
         leak = np.clip(1 - given["beta"], _SMALLEST_LEAK, 1)
         values = {"r": 1 / leak, "v_leak": given.get("rest", 0 * leak) / leak}
         if population.neuron.is_spiking:
@@ -113,6 +112,13 @@ class PlainGraph:
         gain = given["gain"] * (given["alpha"] - given["beta"]) if "gain" in given else 1
         values |= {"tau_mem": DT / leak, "tau_syn": DT / current_leak, "w_in": gain / current_leak}
         return (nir.CubaLIF if population.neuron.is_spiking else nir.CubaLI)(**values)
+
+
+def _known(population: Population) -> dict[str, np.ndarray]:
+    """The parameters whose meaning is known. A written neuron gets a bare LIF in its place."""
+    if population.neuron.is_written:
+        return {"beta": np.zeros(population.size, np.float32)}
+    return population.parameters
 
 
 def _output_nodes(network: Network) -> list[str]:
@@ -144,7 +150,7 @@ def differences(network: Network) -> Iterator[str]:
     """What a reader that ignores our metadata would compute differently."""
     for population in network.populations:
         name, neuron, options = population.name, population.neuron, dict(population.neuron.options)
-        beta = population.parameters.get("beta", np.zeros(1))
+        beta = _known(population).get("beta", np.zeros(1))
         for difference, applies in (
             ("reset to zero, not by subtraction", options.get("reset") == "subtract"),
             ("reset to zero, where it never resets", options.get("reset") == "none"),
@@ -155,12 +161,12 @@ def differences(network: Network) -> Iterator[str]:
             ("lose its inhibition", neuron.contest is not None),
             (
                 f"follow LIF's equations, not {neuron.name}'s",
-                neuron.name in ("alpha", "delta", "rectified"),
+                neuron.is_written or neuron.name in ("alpha", "delta", "rectified"),
             ),
             ("have its decay clamped to between 0 and 1", beta.min() < 0 or beta.max() > 1),
             (
                 "reset otherwise, its threshold being negative",
-                neuron.name == "lif" and population.parameters["threshold"].min() < 0,
+                "reset_delay" in options and population.parameters["threshold"].min() < 0,
             ),
             ("average the currents that it takes the maximum of", population.dendrites > 1),
         ):

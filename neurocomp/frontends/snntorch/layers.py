@@ -16,6 +16,7 @@ import torch
 from neurocomp.frontends.builder import Builder
 from neurocomp.frontends.signals import Signal, Weights
 from neurocomp.frontends.snntorch.neurons import as_array
+from neurocomp.network import Source
 from neurocomp.rules import Rule
 from neurocomp.storage import frozen, sealed
 from neurocomp.wiring import Windows, Wiring, along_last_axes
@@ -34,12 +35,15 @@ class Site:
     name: str
     shape: tuple[int, ...]  # of its result
     rule: Rule | None
+    factors: tuple[tuple[str, Source], ...]
     keep: Callable[
         [torch.Tensor], torch.Tensor
     ]  # gives weights that will not change during the run
 
     def weights(self, kept: torch.Tensor, wiring: Wiring | None = None) -> Weights:
-        return Weights(self.name, sealed(as_array(kept)), wiring or Wiring(), self.rule)
+        return Weights(
+            self.name, sealed(as_array(kept)), wiring or Wiring(), self.rule, self.factors
+        )
 
 
 def _optional(tensor: torch.Tensor | None) -> np.ndarray | None:

@@ -12,7 +12,8 @@ from neurocomp.errors import NeurocompError, UnsupportedError, require
 from neurocomp.expr import Expr, const, maximum, minimum, symbol
 from neurocomp.expr.evaluate import evaluate
 from neurocomp.rules import Rule
-from neurocomp.rules.definition import POST, PRE, UNBOUNDED, WEIGHT, Trace
+from neurocomp.rules.definition import UNBOUNDED, WEIGHT, Trace
+from neurocomp.rules.plasticity import POST, PRE
 
 _NO_MEMORY = 1e-3  # a time constant whose decay is zero
 
@@ -35,7 +36,7 @@ def rule_of_learner(learner: Any, learning_rate: Any, bounds: Any) -> Rule:
         for name in ("f_pre", "f_post")
     )
     # Both traces already hold this step's spikes, so a pair in one step counts on both sides.
-    dw = symbol("rate") * (f_post * (POST * x.after_spike) - f_pre * (PRE * y.after_spike))
+    dw = symbol("rate") * (f_post * (POST * x.after) - f_pre * (PRE * y.after))
     return Rule("STDPLearner", (x, y), {"rate": float(learning_rate)}, dw, (low, high))
 
 

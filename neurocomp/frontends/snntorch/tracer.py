@@ -242,9 +242,11 @@ class Tracer(TorchFunctionMode):
         module = self.modules[place.module]
         is_container = any(True for _ in module.children()) and not hasattr(module, "weight")
         label = ".".join(filter(None, [place.module, name * (is_container or not place.module)]))
-        attachment = attachment_of(module)
-        rule = attachment.rule if attachment and name == "linear" else None
-        site = Site(label, tuple(result.shape), rule, partial(self._weights.keep, label))
+        attachment = attachment_of(module) if name == "linear" or name.startswith("conv") else None
+        rule, factors = (
+            (attachment.rule, attachment.sources(self.modules)) if attachment else (None, ())
+        )
+        site = Site(label, tuple(result.shape), rule, factors, partial(self._weights.keep, label))
         axes, function = LAYERS[name](site, *args, **kwargs)
         sizes = math.prod(given.shape[-axes:]), math.prod(result.shape[-axes:])
         self.has_windows |= name not in ("linear", "matmul")

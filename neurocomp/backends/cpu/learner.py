@@ -1,0 +1,129 @@
+"""A plastic link's weights and variables, laid out for its kernels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from neurocomp.backends.cpu import kernels
+from neurocomp.backends.cpu.links import Link, LinkRule, Route, Sender, index_list
+from neurocomp.backends.cpu.memory import Slot, aligned_zeros, by_source, padded
+from neurocomp.backends.cpu.rule_source import rule_source
+from neurocomp.backends.cpu.simd import WORD
+from neurocomp.backends.cpu.tape import Tape
+from neurocomp.backends.cpu.tracks import Track
+from neurocomp.errors import require
+from neurocomp.rules.plasticity import SPIKES
+
+
+def _starts(owners: np.ndarray, size: int) -> np.ndarray:
+    return np.append(0, np.cumsum(np.bincount(owners, minlength=size))).astype(np.uint64)
+
+
+class Learner:
+    def __init__(self, link: Link, rule: LinkRule) -> None:
+        self.link, self.rule, self.name = link, rule, str(link.name)
+        self._widths = {"shared": 1, "pre": padded(link.sources), "post": padded(link.targets)}
+        self._tables: dict[str, np.ndarray] = {}
+        self._order: Any = None  # where each synapse is, counted as its wiring does
+        if link.wiring.kind == "dense":
+            self._weights, spread = by_source(link.weights, link.weights.dtype), kernels.spread_rows
+            self.route = Route(spread, link.straight({"weights": self._weights}), link.dtype)
+        else:
+            self._list_synapses()
+        self._variables = [
+            aligned_zeros(self._shape(v.side), link.dtype) for v in rule.plasticity.variables
+        ]
+        for name, values in rule.state.items():
+            self.slots[name].set(values.reshape(self.slots[name].get().shape))
+        self.peaks = np.zeros(len(self._variables), link.dtype)
+
+    def _list_synapses(self) -> None:
+        link = self.link
+        targets, sources, slots = link.wiring.synapses(link.weights, link.sources)
+        order = np.argsort(sources, kind="stable")
+        self._order = np.argsort(order)
+        tables = {
+            "starts": _starts(sources, link.sources),
+            "targets": targets[order].astype(np.uint32),
+        }
+        if link.wiring.kind == "sparse":
+            self._weights, spread = link.weights[order], kernels.spread_synapses
+        else:
+            self._weights, spread = link.weights.flatten(), kernels.spread_shared
+            tables["slots"] = slots[order].astype(np.uint32)
+            self._tables["pending"] = np.zeros(
+                link.weights.size, np.int64 if link.format else np.float32
+            )
+        self.route = Route(spread, link.straight(tables | {"weights": self._weights}), link.dtype)
+        self._tables |= tables | {
+            "column_starts": _starts(targets, link.targets),
+            "column_sources": sources.astype(np.uint32),
+            "column_synapses": self._order.astype(np.uint32),
+        }
+
+    def _shape(self, side: str) -> tuple[int, ...]:
+        if side != "synapse":
+            return (self._widths[side],)
+        return self._weights.shape if self._order is None else self._order.shape
+
+    @property
+    def slots(self) -> dict[str, Slot]:
+        """Each variable, and the weights as "w"."""
+        link = self.link
+
+        def slot(array: np.ndarray, side: str) -> Slot:
+            if side != "synapse":
+                return Slot(array, slice(link.sources if side == "pre" else link.targets))
+            if self._order is None:
+                return Slot(array[:, : link.targets].T)
+            return Slot(array, self._order)
+
+        variables = zip(self.rule.plasticity.variables, self._variables, strict=True)
+        slots = {v.symbol.name: slot(array, v.side) for v, array in variables}
+        if link.wiring.kind == "convolution":
+            return slots | {"w": Slot(self._weights.reshape(link.weights.shape))}
+        return slots | {"w": slot(self._weights, "synapse")}
+
+    def learn(
+        self, tape: Tape, tracks: Mapping[Sender, Track], keeps_peaks: bool, **timing: Any
+    ) -> None:
+        """Have `tape` apply the rule. `timing` has the arguments that depend on the run."""
+        link, rule, arguments = self.link, self.rule.plasticity, dict[str, Any]()
+        for k, reading in enumerate(rule.readings):
+            name, width = reading.symbol.name, self._widths[reading.scope]
+            source = self.rule.sources[name]
+            track = tracks[source.name, source.signal]
+            signal = arguments[f"signal{k}"] = aligned_zeros((width,), link.dtype)
+            read = {"source": track.values, "rows": track.rows_at(source.delay), "signal": signal}
+            require(
+                track.is_spikes or name not in SPIKES,
+                f"{link.name}: its rule needs spikes, but {source.name} is not all 0 and 1",
+            )
+            if track.is_spikes:
+                events, count = index_list(padded(width)), np.zeros(1, np.int64)
+                tape.add(kernels.load_spikes, **read, events=events, count=count)
+            else:
+                tape.add(kernels.load_values, **read)
+            if name in SPIKES:
+                arguments |= {f"{name}_spikes": events, f"{name}_count": count}
+        code, constants, scratch_rows = rule_source(rule, link.wiring.kind, keeps_peaks)
+        widest = max(self._widths.values())
+        tape.add(
+            code,
+            constants=constants,
+            weights=self._weights,
+            peaks=self.peaks,
+            n_sources=link.sources,
+            n_targets=link.targets,
+            scratch=aligned_zeros((scratch_rows, widest), link.dtype),
+            kept=aligned_zeros((1 + len(rule.on("synapse")), link.targets), link.dtype),
+            flags=aligned_zeros((widest,), np.int32),
+            marks=np.empty(widest // WORD, np.uint64),
+            **{f"{side}_width": self._widths[side] for side in SPIKES},
+            **{f"{side}_visited": index_list(self._widths[side]) for side in SPIKES},
+            **{f"variable{k}": array for k, array in enumerate(self._variables)},
+            **self._tables,
+            **arguments,
+            **timing,
+        )

@@ -1,0 +1,183 @@
+"""The statements of a rule's kernel. They depend on its form, not its constants."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurocomp.backends.codegen import render
+from neurocomp.backends.cpu.leaves import Leaves
+from neurocomp.backends.cpu.sparsity import Update, any_nonzero
+from neurocomp.draws import Scope
+from neurocomp.expr import Expr, const, substitute, symbol
+from neurocomp.rules.plasticity import SPIKES, Plasticity
+
+_INDEX = {"shared": "0", "pre": "i", "post": "j"}
+
+
+class RuleSource(NamedTuple):
+    code: str
+    constants: np.ndarray
+    scratch_rows: int
+
+
+@lru_cache(1024)
+def rule_source(rule: Plasticity, kind: str, peaks: bool) -> RuleSource:
+    """For a kind of wiring. With `peaks`, it keeps each variable's largest magnitude."""
+    return _Writer(rule, kind, peaks).write()
+
+
+class _Writer:
+    def __init__(self, rule: Plasticity, kind: str, peaks: bool) -> None:
+        self.rule, self.kind, self.peaks = rule, kind, peaks
+        self.scopes, self.scratch_rows = dict(rule.scopes), 0
+        # In integers, only Lava's own traces have real numbers, and those are float64.
+        real = "float32" if rule.weight.range.real else "float64"
+        self.leaves = Leaves(real, rule.draws, _INDEX | {"synapse": "j * n_sources + i"})
+        places = _INDEX | {"synapse": "i, j" if kind == "dense" else "k"}
+        self.numbers = {v.symbol: k for k, v in enumerate(rule.variables)}
+        self.names = {
+            v.symbol: f"variable{k}[{places[v.side]}]" for k, v in enumerate(rule.variables)
+        }
+        self.names |= {
+            r.symbol: f"signal{k}[{places[r.scope]}]" for k, r in enumerate(rule.readings)
+        }
+        slot = "slots[k]" if kind == "convolution" else places["synapse"]
+        self.names[rule.weight] = f"weights[{slot}]"
+
+    def write(self) -> RuleSource:
+        rule, update = self.rule, Update.of(self.rule, is_rounded=self.kind != "convolution")
+        gates = update.gates(rule.scopes)
+        # A side's only gate is known to be 1 wherever that side is visited.
+        opened = {
+            side: {found[0]: const(1)} if len(found) == 1 and found[0].range.is_binary else {}
+            for side, found in gates.items()
+        }
+        values: dict[str, Any] = {
+            "live": self._code([("is_live = {}", update.liveness(rule.scopes, "shared"))]),
+            "sides": [self._side(side, gates[side]) for side in SPIKES],
+            "has_columns": bool(gates["post"]),
+        }
+        in_column = update.without(gates["pre"]).given(opened["post"])
+        if self.kind == "dense":
+            in_row = update.without(gates["post"]).given(opened["pre"])
+            both = update.given(opened["pre"] | opened["post"])
+            stores = [self.names[s] for s in (rule.weight, *(tag for tag, _ in update.tags))]
+            kept = [f"kept[{k}, q]" for k in range(len(stores))]
+            values |= {
+                "both": self._stored(both, kept),
+                "kept": list(zip(stores, kept, strict=True)),
+            }
+            values |= {"row": self._line(in_row, "post"), "column": self._line(in_column, "pre")}
+        else:
+            values |= {"row": self._stored(update.given(opened["pre"]))}
+            values |= {"column": self._stored(in_column)}
+        if self.kind == "convolution":
+            values["settle"] = self._settled()
+        code = render(
+            Path(__file__).with_name("rule.py.jinja"),
+            kind=self.kind,
+            fast=[k for k, variable in enumerate(rule.variables) if not variable.slow],
+            clip=self._clipped(),
+            preamble=self.leaves.preamble,
+            scratch_rows=self.scratch_rows,
+            **values,
+        )
+        return RuleSource(code, self.leaves.constants, self.scratch_rows)
+
+    def _code(self, targets: list[tuple[str, Expr]], others: dict[Expr, str] | None = None) -> str:
+        return self.leaves.code(targets, self.names | (others or {}))
+
+    def _watched(self, variable: Expr, new: Expr) -> list[tuple[str, Expr]]:
+        k = self.numbers[variable]
+        return [(f"peaks[{k}] = max(peaks[{k}], {{}})", abs(new))] if self.peaks else []
+
+    def _side(self, side: str, gates: list[Expr]) -> dict[str, Any]:
+        variables, spike = self.rule.on(side), SPIKES[side]
+        overflow = sum((v.overflow for v in variables), const(0))
+        is_on_spikes = spike in self.scopes and all(
+            substitute(v.updated, {spike: const(0)}) is v.symbol for v in variables
+        )
+        known = {spike: const(1)} if is_on_spikes else {}
+        targets = [("overflowed = int32(overflowed + {})", overflow)]
+        for v in variables:
+            targets += [
+                (self.names[v.symbol] + " = {}", v.updated),
+                *self._watched(v.symbol, v.updated),
+            ]
+        decays = [
+            (self.names[v.symbol] + " = {}", v.decayed)
+            for v in variables
+            if v.decayed is not v.symbol
+        ]
+        return {
+            "name": side,
+            "index": _INDEX[side],
+            "decay": decays and self._code(decays),
+            "gate": gates
+            and gates != [spike]
+            and self._code([(f"flags[{_INDEX[side]}] = {{}}", any_nonzero(gates))]),
+            "is_gated_by_spikes": gates == [spike],
+            "renewal": variables and self._code([(t, substitute(e, known)) for t, e in targets]),
+            "is_updated_on_spikes": is_on_spikes,
+        }
+
+    def _stored(self, update: Update, stores: list[str] | None = None) -> str:
+        """The statements for one synapse."""
+        symbols = [self.rule.weight, *(tag for tag, _ in update.tags)]
+        new = [self.rule.moved(update.change), *(value for _, value in update.tags)]
+        targets = [
+            (f"{store} = {{}}", value)
+            for store, value in zip(
+                stores or map(self.names.__getitem__, symbols), new, strict=True
+            )
+        ]
+        if (
+            self.kind == "convolution"
+        ):  # its synapses share weights, which must hold still meanwhile
+            targets[0] = "pending[slots[k]] += {}", update.change
+        for tag, value in update.tags:
+            targets += self._watched(tag, value)
+        return self._code([*targets, ("overflowed = int32(overflowed + {})", update.overflow)])
+
+    def _line(self, update: Update, along: Scope) -> dict[str, str] | None:
+        """A row or column. What is the same in all of them is computed once, for each neuron."""
+        if update.is_idle:
+            return None
+        stand_ins, targets = {}, []
+        for node in (part for part in update.parts(self.scopes, along) if part.args):
+            if node.range.real and not self.rule.weight.range.real:
+                continue
+            name, self.scratch_rows = f"scratch{self.scratch_rows}", self.scratch_rows + 1
+            stand_ins[node] = stand_in = symbol(f" {name}", node.range)
+            self.names[stand_in] = f"{name}[{_INDEX[along]}]"
+            self.scopes[stand_in] = along
+            targets.append((self.names[stand_in] + " = {}", node))
+        update = update.given(stand_ins)
+        live = substitute(update.liveness(self.scopes, along), {v: k for k, v in stand_ins.items()})
+        mark = "flags[i] = {}" if along == "pre" else "is_live = int32(is_live | {})"
+        # Of the other side, a single neuron is at hand.
+        line = {"prepare": self._code([*targets, (mark, live)]), "step": self._stored(update)}
+        if along == "post":
+            parts = update.parts(self.scopes, "pre")
+            line["live"] = self._code(
+                [("is_moved = {}", any_nonzero(update.silencers(parts) or [const(1)]))]
+            )
+        return line
+
+    def _settled(self) -> str:
+        rule, total = self.rule, self.rule.summed_change
+        names = {rule.weight: "weights[k]", total: "pending[k]"}
+        names |= {
+            d.symbol: f"hashed(draw{k}, k)"
+            for k, d in enumerate(rule.draws)
+            if d.scope == "synapse"
+        }
+        return self._code([("weights[k] = {}", rule.moved(rule.rounded(total)))], others=names)
+
+    def _clipped(self) -> str:
+        if not self.rule.weight.range.real:
+            return ""
+        weight = self.rule.weight
+        return self._code([("flat[k] = {}", self.rule.moved(const(0)))], others={weight: "flat[k]"})

@@ -1,0 +1,229 @@
+"""`nc.Circuit`: a network built directly from populations and connections."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from neurocomp.data.arrays import to_numpy
+from neurocomp.errors import NeurocompError, require, require_integer, unknown
+from neurocomp.frontends.builder import in_order, per_neuron, population_of, with_factor_inputs
+from neurocomp.network import (
+    Connection,
+    Input,
+    Network,
+    Output,
+    Population,
+    Sent,
+    Source,
+    unused_name,
+)
+from neurocomp.neurons import Cell
+from neurocomp.rules import Rule
+from neurocomp.storage import frozen
+from neurocomp.wiring import DENSE, Shape, Windows, Wiring
+
+
+class Circuit:
+    """Inputs and populations are known by their names, which the methods that add them return."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[str, Shape] = {}
+        self._populations: dict[str, Population] = {}
+        self._connections: dict[str, Connection] = {}
+        self._biases: dict[str, np.ndarray] = {}
+        self._outputs: list[Output] = []
+
+    def input(self, name: str, shape: int | Shape) -> str:
+        lengths: Any = (shape,) if isinstance(shape, Integral) else shape
+        require(isinstance(lengths, tuple | list), f"{name}: a shape is a number or a tuple")
+        for length in lengths:
+            require_integer(f"{name}: a size", length, 1)
+        self._shapes[self._new(name)] = tuple(map(int, lengths))
+        return name
+
+    def population(self, name: str, shape: int | Shape, cell: Cell, bias: Any = 0.0) -> str:
+        """`cell` is from `nc.neurons`. `bias` is added to the input in every step."""
+        require(isinstance(cell, Cell), f"{name}: give it a neuron, such as nc.neurons.leaky()")
+        own = self._shapes.pop(self.input(name, shape))
+        population, biases = (
+            population_of(name, own, cell.neuron, cell.values),
+            per_neuron(f"{name}: bias", bias, own),
+        )
+        self._shapes[name], self._populations[name], self._biases[name] = own, population, biases
+        return name
+
+    def connect(
+        self,
+        source: str,
+        target: str,
+        weights: Any,
+        *,
+        name: str | None = None,
+        delay: Any = 0,
+        rule: Rule | None = None,
+        factors: Mapping[str, str] | None = None,
+        signal: Sent | None = None,
+        **convolution: Any,
+    ) -> str:
+        """`weights` are [target, source], dense or scipy sparse; or a kernel as in torch, with its
+        `stride`, `padding`, `dilation` and `groups`.
+
+        `delay` is in steps: one number, or one for each synapse, which gives a connection
+        `NAME@DELAY` for each that occurs. `factors` names the source of each of the rule's.
+        """
+        self._known(source, self._shapes)
+        self._known(target, self._populations)
+        name = self._new(name or unused_name(f"{source}_to_{target}", self._connections))
+        require(rule is None or isinstance(rule, Rule), f"{name}: a rule is one from nc.rules")
+        require(signal in (None, "spikes", "membrane"), f"{name}: signal is 'spikes' or 'membrane'")
+        sources = {f.name: Source(f.name) for f in rule.factors} if rule else {}
+        for key, sender in (factors or {}).items():
+            if key not in sources:
+                raise unknown(f"factor of {name}", key, sources)
+            sources[key] = Source(sender, self._sent(self._known(sender, self._shapes)))
+        for own, steps, (values, wiring) in self._by_delay(
+            name, source, target, weights, delay, convolution
+        ):
+            wiring.check(
+                own, values, math.prod(self._shapes[target]), math.prod(self._shapes[source])
+            )
+            sent = signal or self._sent(source)
+            self._connections[own] = Connection(
+                own, source, target, values, None, rule, wiring, steps, sent, sources
+            )
+        return name
+
+    def output(self, population: str, signal: str | None = None) -> None:
+        """`signal` is "spikes", "membrane", "voltage" or a state; by default what it sends."""
+        neuron = self._populations[self._known(population, self._populations)].neuron
+        if signal not in (None, "spikes", *neuron.probes):
+            raise unknown("signal", signal, ["spikes", *neuron.probes])
+        name = population if signal is None else f"{population}.{signal}"
+        self._outputs.append(Output(name, population, signal or self._sent(population)))
+
+    def build(self) -> Network:
+        """Without an `output`, it is the last population."""
+        inputs = [
+            Input(n, shape) for n, shape in self._shapes.items() if n not in self._populations
+        ]
+        require(inputs and self._populations, "a circuit needs an input and a population")
+        waits = {name: set[str]() for name in self._populations}
+        for c in self._connections.values():
+            waits[c.target] |= set() if c.delay else {c.source}
+        order, connections = in_order(waits), []
+        for name in order:
+            into = [c for c in self._connections.values() if c.target == name]
+            if not into:  # it runs on its bias or its noise
+                weights, wiring = Wiring.of_matrix(
+                    sparse.csr_array((self._populations[name].size, inputs[0].size))
+                )
+                own = unused_name(f"{name}.idle", [*self._shapes, *self._connections])
+                into = [Connection(own, inputs[0].name, name, weights, wiring=wiring)]
+            bias = self._biases[name] if self._biases[name].any() else None
+            connections += [replace(into[0], bias=bias), *into[1:]]
+        populations, last = [self._populations[name] for name in order], list(self._populations)[-1]
+        return Network(
+            with_factor_inputs(inputs, populations, connections),
+            tuple(populations),
+            tuple(connections),
+            tuple(self._outputs or [Output(last, last, self._sent(last))]),
+            {name: self._shapes[name] for name in order if len(self._shapes[name]) > 1},
+        )
+
+    def _new(self, name: str) -> str:
+        require(isinstance(name, str) and name, f"a name must be text, not {name!r}")
+        require(
+            name not in self._shapes and name not in self._connections,
+            f"the name {name!r} is taken",
+        )
+        return name
+
+    def _known(self, name: str, among: Mapping[str, Any]) -> str:
+        if not isinstance(name, str) or name not in among:
+            raise unknown(
+                "population" if among is self._populations else "input or population", name, among
+            )
+        return name
+
+    def _sent(self, name: str) -> Sent:
+        is_graded = name in self._populations and not self._populations[name].neuron.is_spiking
+        return "membrane" if is_graded else "spikes"
+
+    def _by_delay(
+        self,
+        name: str,
+        source: str,
+        target: str,
+        weights: Any,
+        delay: Any,
+        convolution: dict[str, Any],
+    ) -> list[tuple[str, int, tuple[np.ndarray, Wiring]]]:
+        values: Any = weights if sparse.issparse(weights) else to_numpy(weights, f"{name}: weights")
+        if isinstance(delay, Integral):
+            require_integer(f"{name}: delay", delay, 0)
+        if values.ndim > 2:
+            require(isinstance(delay, Integral), f"{name}: a convolution has one delay")
+            return [
+                (
+                    name,
+                    int(delay),
+                    (frozen(values, np.float32), self._windows(name, source, values, convolution)),
+                )
+            ]
+        require(not convolution, f"{name}: {', '.join(convolution)} is no argument for a matrix")
+        shape = math.prod(self._shapes[target]), math.prod(self._shapes[source])
+        require(
+            values.shape == shape,
+            f"{name}: weights have shape {list(values.shape)}; expected [target, source], "
+            f"{list(shape)}",
+        )
+        if isinstance(delay, Integral):
+            wired = (
+                Wiring.of_matrix(values)
+                if sparse.issparse(values)
+                else (frozen(values, np.float32), DENSE)
+            )
+            return [(name, int(delay), wired)]
+        delays = (
+            sparse.csr_array(delay) if sparse.issparse(delay) else to_numpy(delay, f"{name}: delay")
+        )
+        require(
+            delays.shape == shape, f"{name}: delay is a whole number, or has the weights' shape"
+        )
+        listed = (
+            values.tocoo() if sparse.issparse(values) else sparse.coo_array(np.ones(shape, bool))
+        )
+        data = listed.data if sparse.issparse(values) else values.ravel()
+        steps = np.asarray(delays[listed.row, listed.col]).ravel()
+        require(
+            steps.size and (steps >= 0).all() and not (steps % 1).any(),
+            f"{name}: delays are whole steps, from 0",
+        )
+        parts = ((int(each), steps == each) for each in np.unique(steps))
+        return [
+            (
+                f"{name}@{each}",
+                each,
+                Wiring.of_matrix(
+                    sparse.coo_array((data[own], (listed.row[own], listed.col[own])), shape)
+                ),
+            )
+            for each, own in parts
+        ]
+
+    def _windows(
+        self, name: str, source: str, kernel: np.ndarray, options: dict[str, Any]
+    ) -> Wiring:
+        shape, groups = self._shapes[source], options.pop("groups", 1)
+        for key in options.keys() - {"stride", "padding", "dilation"}:
+            raise unknown("argument", key, ["stride", "padding", "dilation", "groups"])
+        if len(shape) != kernel.ndim - 1:
+            raise NeurocompError(
+                f"{name}: a kernel of {list(kernel.shape)} cannot slide over {list(shape)}"
+            )
+        return Wiring(Windows.over(shape[1:], kernel.shape[2:], **options), groups)

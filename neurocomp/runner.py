@@ -1,0 +1,336 @@
+"""`nc.Runner`: a run in pieces, for closed loops and for runs that must survive an interruption."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from neurocomp.backends.cpu.lasting import Snapshots
+from neurocomp.backends.cpu.loop import Loop, State
+from neurocomp.backends.cpu.state import Clock
+from neurocomp.backends.job import Job, Progress, Recording, Signal
+from neurocomp.data.arrays import extent, network_inputs, step_inputs
+from neurocomp.errors import UnsupportedError, require
+from neurocomp.network import Learned, Network
+from neurocomp.program import Program, network_of, period_of
+from neurocomp.program.file import Format
+from neurocomp.progress import reporting
+from neurocomp.results import Result, Selection, warn_of_overflows, weights_of, with_learned
+from neurocomp.runtime import check_options, execute
+from neurocomp.storage import Array, PathLike, reading
+
+CHECKPOINT = Format("checkpoint", 1)
+
+_VALUES_PER_BATCH = 1 << 26  # of the samples that are shown between two looks at the clock
+
+
+@dataclass(frozen=True, eq=False)
+class _Checkpoint:
+    program: Program | None
+    network: Network | None  # if it runs in float
+    learn: bool
+    seed: int | None
+    label: str
+    samples: int  # finished so far
+    batch: int  # of those that are under way; 0 for none
+    steps: int  # of those, in the model
+    engine_steps: int
+    state: dict[str, dict[str, Array]]
+    waiting: dict[str, Array]  # by output, what is computed but not yet due
+
+
+class Runner:
+    """State carries over between calls. Outputs come `latency` steps late, as on the chip."""
+
+    def __init__(
+        self,
+        model: Network | Program,
+        backend: str = "cpu",
+        learn: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        check_options("Runner", model, backend, seed)
+        if backend != "cpu":
+            raise UnsupportedError("a Runner has only the cpu back end; use nc.run for Lava")
+        self.learn, self.seed = learn, None if seed is None else int(seed)
+        self.label = ""  # for the caller to recognise a checkpoint by
+        self.samples = 0  # finished by `reset` or `present`
+        self._model, self._network, self._period = model, network_of(model), period_of(model)
+        lags = model.lags if isinstance(model, Program) else dict.fromkeys(self._network.sizes, 0)
+        self._lags, self.latency = lags, max(lags.values()) // self._period
+        self._outputs = Selection(model, (), None, False)
+        self._loop: Loop | None = None
+        self._batch, self._engine_steps = 0, 0
+        self._waiting: dict[Signal, np.ndarray] = {}
+        self._overflows, self._has_warned = Counter[str](), False
+        first = self._network.outputs[0]
+        self._first = (first.population, first.signal), self._network.output_shape(first)
+
+    @property
+    def steps(self) -> int:
+        """Since the last reset."""
+        return self._loop.step // self._period if self._loop and self._batch else 0
+
+    @property
+    def model(self) -> Any:
+        """The network or program, with what it has learned so far."""
+        return with_learned(self._model, self._learned())
+
+    @property
+    def weights(self) -> dict[str, np.ndarray]:
+        return weights_of(self.model)
+
+    @property
+    def overflows(self) -> dict[str, int]:
+        """By layer or plastic connection, since the runner was made or loaded."""
+        return dict(self._overflows + (self._loop.overflows() if self._loop else Counter()))
+
+    def step(self, x: Any) -> np.ndarray:
+        """From one step of input, [B, ...], to one step of the first output."""
+        inputs = step_inputs(x, self._network, self._learns)
+        signal, shape = self._first
+        loop = self._ready(extent(inputs)[1], self._outputs.signals)
+        is_last_of_window = loop.room() == self._period
+        values = self._advance(loop, inputs, 1)[signal]
+        if is_last_of_window:
+            self._warn_once()
+        return self._outputs.in_model_units(signal, values).reshape(-1, *shape)
+
+    def run(
+        self,
+        x: Any,
+        record: Iterable[str] = (),
+        every: int | None = None,
+        summed: bool = False,
+        progress: Progress | bool | None = None,
+        checkpoint: PathLike | None = None,
+        interval: float = 60.0,
+    ) -> Result:
+        """Go on for the steps of `x`, [T, B, ...]; the other arguments are as in `nc.run`.
+
+        With `checkpoint`, it is saved there each `interval` seconds and at the end.
+        """
+        inputs = network_inputs(x, self._network, self._learns)
+        (steps, batch), selection = (
+            extent(inputs),
+            Selection(self._model, record, every, self._learns),
+        )
+        loop, before = self._ready(batch, selection.signals), Counter(self.overflows)
+        job = Job({}, (), watched=selection.watched, every=selection.every)
+        snapshots, saver = (
+            Snapshots(loop.lasting, job, steps, 1, False),
+            _Saver(self, checkpoint, interval),
+        )
+        recording, done = Recording({}, snapshots=snapshots.arrays), 0
+        with reporting(progress, "Running", steps * batch) as report:
+            while done < steps:
+                count = min(steps - done, loop.room() // self._period)
+                count = (
+                    min(count, selection.every - done % selection.every)
+                    if selection.watched
+                    else count
+                )
+                piece = {name: np.asarray(v[done : done + count]) for name, v in inputs.items()}
+                _keep(recording, self._advance(loop, piece, count), done, steps, summed)
+                snapshots.take(done := done + count, 0)
+                report(count * batch)
+                saver.save(is_last=done == steps)
+        recording.learned, recording.overflows = (
+            self._learned(),
+            dict(Counter(self.overflows) - before),
+        )
+        self._has_warned |= bool(recording.overflows)
+        return selection.result(recording, self._model)
+
+    def present(
+        self,
+        x: Any,
+        summed: bool = False,
+        progress: Progress | bool | None = None,
+        checkpoint: PathLike | None = None,
+        interval: float = 60.0,
+    ) -> Result:
+        """Show whole samples as `nc.run` does, each from rest and with its outputs lined up."""
+        inputs = network_inputs(x, self._network, self._learns)
+        (steps, samples), parts = extent(inputs), list[Recording]()
+        self.reset()
+        self._overflows = Counter(self.overflows)
+        self._model, self._engine_steps, self._loop = self.model, self._steps_of_engine(), None
+        saver = _Saver(self, checkpoint, interval)
+        size = max(1, _VALUES_PER_BATCH // (steps * max(self._network.sizes.values())))
+        size = samples if checkpoint is None else size
+        with reporting(
+            progress, "Learning" if self._learns else "Running", steps * samples
+        ) as report:
+            for start in range(0, samples, size):
+                part = {name: values[:, start : start + size] for name, values in inputs.items()}
+                job = Job(
+                    part,
+                    self._outputs.signals,
+                    self._learns,
+                    self.seed,
+                    progress=report,
+                    summed=summed,
+                )
+                job = replace(job, first_sample=self.samples, engine_steps=self._engine_steps)
+                parts.append(recording := execute("cpu", self._model, job))
+                taken = job.samples * (steps + self.latency) * job.learn
+                after = with_learned(self._model, recording.learned), self.samples + job.samples
+                (self._model, self.samples), self._engine_steps = after, self._engine_steps + taken
+                saver.save(is_last=start + size >= samples)
+        overflows = sum((Counter(part.overflows) for part in parts), Counter[str]())
+        self._overflows, self._has_warned = (
+            self._overflows + overflows,
+            self._has_warned or bool(overflows),
+        )
+        signals = {s: np.concatenate([p.signals[s] for p in parts], 1) for s in parts[0].signals}
+        return self._outputs.result(Recording(signals, overflows=dict(overflows)), self._model)
+
+    def reset(self) -> None:
+        """Clear what a host clears between samples. Weights, slow state and random streams stay."""
+        self.samples, self._batch, self._waiting = self.samples + self._batch, 0, {}
+        self._warn_once()
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint, which holds everything. The old file stays until it is whole."""
+        model, outputs = self.model, self._network.outputs
+        waiting = {
+            o.name: self._waiting[s]
+            for o in outputs
+            if (s := (o.population, o.signal)) in self._waiting
+        }
+        checkpoint = _Checkpoint(
+            model if isinstance(model, Program) else None,
+            model if isinstance(model, Network) else None,
+            bool(self.learn),
+            self.seed,
+            str(self.label),
+            self.samples,
+            self._batch,
+            self.steps,
+            self._steps_of_engine(),
+            self._loop.state() if self._loop and self._batch else {},
+            waiting,
+        )
+        CHECKPOINT.write(checkpoint, path)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Runner:
+        saved = CHECKPOINT.read(_Checkpoint, path)
+        with reading(path, "a neurocomp checkpoint"):
+            counts = saved.samples, saved.batch, saved.steps, saved.engine_steps
+            require(min(counts) >= 0 and max(counts) < 2**56, "its counts are invalid")
+            runner = cls(saved.program or saved.network, "cpu", saved.learn, saved.seed)  # type: ignore[arg-type]
+            runner.samples, runner._engine_steps = saved.samples, saved.engine_steps
+            runner.label = saved.label
+            if saved.batch:
+                runner._resume(saved.batch, saved.steps, saved.state, saved.waiting)
+        return runner
+
+    def _resume(
+        self, batch: int, steps: int, state: State, waiting: Mapping[str, np.ndarray]
+    ) -> None:
+        inputs = (owner["input"] for owner in state.values() if "input" in owner)
+        require({len(values) for values in inputs} == {batch}, "its state is not that of its model")
+        loop = self._ready(batch, self._outputs.signals)
+        loop.restore(state)
+        loop.block.clock.step = steps * self._period
+        for output in (output for output in self._network.outputs if output.name in waiting):
+            signal, values = (output.population, output.signal), waiting[output.name]
+            shape = (
+                self._earliness(output.population),
+                batch,
+                self._network.sizes[output.population],
+            )
+            require(values.shape == shape, "its outputs are not those of its model")
+            self._waiting[signal] = values
+
+    @property
+    def _learns(self) -> bool:
+        return bool(self.learn) and self._network.learns
+
+    def _warn_once(self) -> None:
+        if not self._has_warned:
+            self._has_warned = warn_of_overflows(self.overflows, stacklevel=4)
+
+    def _learned(self) -> Learned:
+        return self._loop.lasting.learned() if self._loop and self._loop.has_learned else Learned()
+
+    def _steps_of_engine(self) -> int:
+        if not self._loop:
+            return self._engine_steps
+        self._loop.close_window()
+        return self._loop.lasting.steps
+
+    def _ready(self, batch: int, signals: tuple[Signal, ...]) -> Loop:
+        learns = self._learns
+        if learns and batch != 1:
+            raise UnsupportedError(f"a Runner that learns takes one sample at a time, not {batch}")
+        if batch != self._batch:
+            require(
+                not self._batch,
+                f"the input has {batch} samples after {self._batch}; call reset() first",
+            )
+            samples = range(self.samples, self.samples + batch)
+            if self._loop:
+                self._loop.restart(samples)
+            else:
+                job = Job({}, signals, learns, self.seed, engine_steps=self._engine_steps)
+                self._loop = Loop(self._model, job, Clock(samples))
+            self._batch = batch
+        assert self._loop
+        self._loop.configure(signals, learns)
+        return self._loop
+
+    def _earliness(self, population: str) -> int:
+        return self.latency - self._lags[population] // self._period
+
+    def _advance(
+        self, loop: Loop, inputs: Mapping[str, np.ndarray], steps: int
+    ) -> dict[Signal, np.ndarray]:
+        """In the model's steps, and with every signal equally late."""
+        period, signals = self._period, {}
+        if period > 1:
+            inputs = {name: np.repeat(values, period, axis=0) for name, values in inputs.items()}
+        for signal, raw in loop.push(inputs, steps * period).items():
+            stage = loop.stages[signal[0]]
+            shape = steps, self._batch, stage.population.size
+            values = np.zeros(shape, stage.recorded_type(signal[1]))
+            stage.write(raw if period == 1 else raw[stage.lag % period :: period], values, 0, 0)
+            if early := self._earliness(signal[0]):
+                before = self._waiting.get(signal)
+                before = np.zeros((early, *shape[1:]), values.dtype) if before is None else before
+                values, self._waiting[signal] = np.split(np.concatenate([before, values]), [steps])
+            signals[signal] = values
+        return signals
+
+
+def _keep(
+    recording: Recording, signals: dict[Signal, np.ndarray], at: int, steps: int, summed: bool
+) -> None:
+    for signal, values in signals.items():
+        if not at:
+            shape = 1 if summed else steps, *values.shape[1:]
+            recording.signals[signal] = np.zeros(shape, float if summed else values.dtype)
+        if summed:
+            recording.signals[signal] += values.sum(axis=0, dtype=float)
+        else:
+            recording.signals[signal][at : at + len(values)] = values
+
+
+class _Saver:
+    def __init__(self, runner: Runner, path: PathLike | None, interval: float) -> None:
+        require(interval >= 0, f"interval is a number of seconds, not {interval!r}")
+        self._runner, self._path, self._interval = runner, path, interval
+        self._last = -np.inf
+        self.save(is_last=False)  # a path that cannot be written fails before the work
+
+    def save(self, is_last: bool) -> None:
+        if self._path is not None and (is_last or time.monotonic() - self._last >= self._interval):
+            self._runner.save(self._path)
+            self._last = time.monotonic()

@@ -25,7 +25,7 @@ _NEURONS, _SYNAPSES, _BYTES, _INPUTS, _OUTPUTS, _ACCUMULATORS, _SETTINGS = range
 _OPEN_CORES = 512  # how many of the latest a new layer tries to share
 _TRIAL_CORES = 64  # how many an order is judged by
 _ROUNDS = 24
-_SLIVER = 0.03
+_SLIVER = 0.06  # of what an empty core takes of a layer
 _WAYS_OUT = {
     "input_axons": "Pool before this layer, or prune its weights",
     "output_axons": "Make the layers that it feeds smaller or sparser",
@@ -50,6 +50,8 @@ class LayerDemand:
         self.order: np.ndarray | None = None
         self._accumulators = accumulators(layer, bundles)
         self._bytes = neuron_bytes(program, layer, bundles)
+        sources = {bundle.first.source for bundle in bundles}
+        self._senders = sum(x.size for x in program.layers if x.name in sources)
         self._group = np.zeros(layer.size, int)
         for number, group in enumerate(layer.groups):
             self._group[group] = number
@@ -131,11 +133,18 @@ class LayerDemand:
         )
 
     def score(self, order: np.ndarray) -> float:
-        """How near its first cores come to having all the neurons that they may."""
-        placed, cores, fill = 0, 0, 1.0
+        """How near its first cores, and their sources', come to having all the neurons they may."""
+        placed, cores, fill, inputs = 0, 0, 1.0, 0.0
         for run, taken in islice(self.runs(order, self.limits), _TRIAL_CORES):
             placed, cores, fill = placed + len(run), cores + 1, (taken / self.limits).max()
-        return 1.0 if cores == 1 else float(placed / (cores - 1 + fill) / self.limits[_NEURONS])
+            inputs += taken[_INPUTS]
+        if cores == 1:
+            return 1.0
+        # Each input axon from a layer is an output axon there, which may take more cores than the
+        # neurons that send on them.
+        senders = self._senders * placed / self.layer.size / self.limits[_NEURONS]
+        extra = max(inputs / self.limits[_OUTPUTS] - senders, 0) if senders else 0
+        return float(placed / (cores - 1 + fill + extra) / self.limits[_NEURONS])
 
 
 @dataclass
@@ -199,15 +208,12 @@ def _fill(
     if demand.order is None:
         demand.order = best_order(demand.layer, demand.shape, demand.bundles, demand.score)
     neurons = demand.order
+    enough = _SLIVER * demand.longest_run(neurons, demand.limits, 64)[0]
     for core in reversed(range(max(len(used) - _OPEN_CORES, 0), len(used))):
         room = demand.limits - used[core]
         count, taken = demand.longest_run(neurons, room, 16) if len(neurons) else (0, room)
-        # A sliver costs every source another axon, and saves next to nothing.
-        if count and (
-            count == len(neurons)
-            or count >= demand.layer.size * _SLIVER
-            or (taken / demand.limits)[[_NEURONS, _SYNAPSES]].max() > _SLIVER
-        ):
+        # A sliver saves next to nothing, and its axons and filters use up others' room.
+        if count and (count == len(neurons) or count >= enough):
             used[core] = used[core] + taken
             yield core, neurons[:count]
             neurons = neurons[count:]

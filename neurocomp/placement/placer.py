@@ -15,7 +15,7 @@ from neurocomp.program.parts import Storage
 from neurocomp.storage import frozen
 
 # Of a core's memory and input axons, for a layer that others may join. Small networks try each.
-_SHARES = (1.0, 0.95, 0.85, 0.7)
+_SHARES = (1.0, 0.98, 0.95, 0.85, 0.7)
 _MOST_REPACKED, _MOST_SWAPPED = 512, 128  # cores
 
 

@@ -14,20 +14,24 @@ from neurocomp.program import Layer
 from neurocomp.wiring import Shape
 
 Score = Callable[[np.ndarray], float]  # higher is better, and at 1 no order can do better
+Run = tuple[np.ndarray, np.ndarray]  # the neurons that go on one core, and what they take
 _T = TypeVar("_T")
 
-_MOST_REORDERED = 20_000_000  # synapses; past that the search costs more than it is likely to save
+MOST_REORDERED = 20_000_000  # synapses; past that the search costs more than it is likely to save
 _PATIENCE = 4
 
 
-def best_order(layer: Layer, shape: Shape, bundles: list[Bundle], score: Score) -> np.ndarray:
-    main = max(
+def main_bundle(bundles: list[Bundle]) -> Bundle:
+    return max(
         bundles, key=lambda bundle: (bundle.first.connection is not None, bundle.fields[1].nnz)
     )
-    (field, lines), plain = main.fields, np.arange(layer.size)
+
+
+def best_order(layer: Layer, shape: Shape, bundles: list[Bundle], score: Score) -> np.ndarray:
+    (field, lines), plain = main_bundle(bundles).fields, np.arange(layer.size)
     if len(shape) > 1 and lines.shape[0] > 1:
         return _best_tiling(shape, score)
-    if lines.shape[0] == 1 or lines.nnz > _MOST_REORDERED:
+    if lines.shape[0] == 1 or lines.nnz > MOST_REORDERED:
         return plain
     graph = sparse.block_array([[None, lines], [lines.T, None]], format="csr")
     rank = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))

@@ -18,12 +18,13 @@ from neurocomp.placement.model import (
     limits_of,
     neuron_bytes,
 )
-from neurocomp.placement.orders import best_order
+from neurocomp.placement.orders import MOST_REORDERED, Run, best_order, main_bundle
 from neurocomp.program import Layer, Program
 
 _NEURONS, _SYNAPSES, _BYTES, _INPUTS, _OUTPUTS, _ACCUMULATORS, _SETTINGS = range(len(RESOURCES))
 _OPEN_CORES = 512  # how many of the latest a new layer tries to share
 _TRIAL_CORES = 64  # how many an order is judged by
+_FEWEST_GATHERED = 16  # cores; below that it seldom saves one
 _ROUNDS = 24
 _SLIVER = 0.06  # of what an empty core takes of a layer
 _WAYS_OUT = {
@@ -109,20 +110,40 @@ class LayerDemand:
                 return count, totals[:, max(count - 1, 0)]
             guess *= 3
 
-    def runs(
-        self, neurons: np.ndarray, room: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def first_run(self, neurons: np.ndarray, room: np.ndarray, guess: int) -> Run:
+        """Those that fill an empty core. One alone may take more than `room`."""
+        count, taken = self.longest_run(neurons, room, guess)
+        if not count:
+            count, taken = self.longest_run(neurons[:1], self.limits, 1)
+        if not count:
+            raise UnsupportedError(self._too_large(neurons[0], taken))
+        return neurons[:count], taken
+
+    def runs(self, neurons: np.ndarray, room: np.ndarray) -> Iterator[Run]:
         """Those that fill one empty core after another, each with what it takes."""
         count = 64
         while len(neurons):
-            guess = count + count // 8 + 2
-            count, taken = self.longest_run(neurons, room, guess)
-            if not count:
-                count, taken = self.longest_run(neurons[:1], self.limits, 1)
-            if not count:
-                raise UnsupportedError(self._too_large(neurons[0], taken))
-            yield neurons[:count], taken
+            run, taken = self.first_run(neurons, room, count + count // 8 + 2)
+            yield run, taken
+            count = len(run)
             neurons = neurons[count:]
+
+    def fewest_runs(self, neurons: np.ndarray, room: np.ndarray) -> list[Run]:
+        """In this order, or gathered if a sparse layer is short of input axons and gains by it."""
+        runs, main = list(self.runs(neurons, room)), main_bundle(self.bundles)
+        field, lines = main.fields
+        if (
+            len(runs) < _FEWEST_GATHERED
+            or np.argmax(sum(taken for _, taken in runs) / room) != _INPUTS
+            or lines.shape[0] < self.layer.size
+            or lines.nnz > MOST_REORDERED
+        ):
+            return runs
+        from neurocomp.placement.gather import gathered  # Numba is slow to import
+
+        heard, axons = lines[field[: self.layer.size]], room[_INPUTS]
+        picked = gathered(neurons, heard, axons, lambda run: self.first_run(run, room, len(run)))
+        return min(runs, list(picked), key=len)
 
     def _too_large(self, neuron: int, taken: np.ndarray) -> str:
         return "\n  ".join(
@@ -219,7 +240,7 @@ def _fill(
             neurons = neurons[count:]
     room = demand.limits.copy()
     room[[_SYNAPSES, _BYTES, _INPUTS]] *= share
-    for run, taken in demand.runs(neurons, room):
+    for run, taken in demand.fewest_runs(neurons, room):
         used.append(taken)
         yield len(used) - 1, run
 

@@ -9,6 +9,7 @@ import time
 from itertools import pairwise
 
 import numpy as np
+from placement_bound import fewest_cores, fewest_cores_by_chance
 
 import neurocomp as nc
 from neurocomp.network import Connection, Input, Output, Population
@@ -79,19 +80,6 @@ NETWORKS = {
 }
 
 
-def fewest_cores(program: nc.Program) -> int:
-    """Every neuron, synapse and state word has to be somewhere. Axons are left out of it."""
-    core, used = program.profile.core, usage(program)[0]
-    axon_bytes = core.axon_bytes * (used["input_axons"] + used["output_axons"]).sum()
-    kernels = used["synapse_bytes"].sum() * ("shared" in program.placement.storage)
-    shares = (
-        used["neurons"].sum() / core.neurons,
-        (used["synapse_bytes"].sum() - kernels) / core.synapse_bytes,
-        (used["total_bytes"].sum() - kernels - axon_bytes) / core.total_bytes,
-    )
-    return math.ceil(max(shares))
-
-
 def measure(name: str, profile: str) -> None:
     network, start = NETWORKS[name](), time.perf_counter()
     program = nc.compile(network, profile)
@@ -103,6 +91,9 @@ def measure(name: str, profile: str) -> None:
         f"{name:34}{profile:8}{seconds:6.1f} s {peak / 2**20:5.2f} GiB {cores:6} cores, "
         f"at least {bound} (+{cores / bound - 1:.0%}), axons {axons:.0%} used"
     )
+    if name == "random sparse 2 x 100,000":
+        bound = fewest_cores_by_chance(100_000, 2, 100, core.input_axons, risk=1e-9)
+        print(f"    all but 1e-9 of such draws need at least {bound} (+{cores / bound - 1:.0%})")
 
 
 if __name__ == "__main__":

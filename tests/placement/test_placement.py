@@ -1,4 +1,7 @@
+import itertools
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,8 +11,11 @@ from torch import nn
 
 import neurocomp as nc
 from neurocomp.placement.check import check_placement, usage
+from neurocomp.placement.model import RESOURCES
 from neurocomp.placement.placer import traffic
 from support import Chain, changed, one_layer
+
+BOUND = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "placement_bound.py"))
 
 
 def convolutional(*layers, shape=(2, 10, 10)):
@@ -118,6 +124,94 @@ def test_a_deep_convolution_is_cut_into_the_best_patches():
     """16 places' axons serve 2x2 outputs inside the image and 3x3 at its corner: 9 patches."""
     network = convolutional(nn.Conv2d(8, 4, 3, padding=1, bias=False), shape=(8, 8, 8))
     assert len(nc.compile(network, changed(core={"input_axons": 128})).placement.sites) == 9
+
+
+def test_layers_short_of_different_axons_come_near_the_neurons_bound():
+    channels = itertools.pairwise([3, 64, 128, 128])
+    layers = (nn.Conv2d(a, b, 3, padding=1, bias=False) for a, b in channels)
+    program = nc.compile(convolutional(*layers, shape=(3, 32, 32)), "loihi2")
+    assert BOUND["fewest_cores"](program) == 40 and len(program.placement.sites) <= 46
+
+
+def scattered(size, fan_in, rng):
+    """Weights from one source in each of `fan_in` bands."""
+    weights, band = np.zeros((size, size)), size // fan_in
+    sources = rng.integers(0, band, (size, fan_in)) + band * np.arange(fan_in)
+    np.put_along_axis(weights, sources, 0.3, axis=1)
+    return weights
+
+
+def test_a_random_layers_neurons_are_gathered_by_their_axons(monkeypatch):
+    network = one_layer(scattered(1000, 5, np.random.default_rng(0))).network()
+    chip = changed(core={"input_axons": 100})
+    program = nc.compile(network, chip)
+    monkeypatch.setattr("neurocomp.placement.gather._LISTENERS", 2)  # several pools
+    pooled = nc.compile(network, chip)
+    monkeypatch.setattr("neurocomp.placement.packing._FEWEST_GATHERED", 1000)
+    cores = [len(x.placement.sites) for x in (program, pooled, nc.compile(network, chip))]
+    assert BOUND["fewest_cores"](program) <= cores[0] <= cores[1] < 0.9 * cores[2]
+
+
+def partitions(count):
+    """Every way to put that many neurons on cores, apart from the cores' numbers."""
+    found = [[0]]
+    for _ in range(count - 1):
+        found = [[*cores, core] for cores in found for core in range(max(cores) + 2)]
+    return np.array(found, np.int32)
+
+
+def tiny(kind, rng):
+    if kind == "sparse":
+        weights = np.zeros((6, 24))
+        for row in weights:
+            row[rng.choice(24, rng.integers(3, 6), replace=False)] = 0.3
+        return one_layer(weights).network(), {"input_axons": int(rng.integers(5, 9))}
+    if kind == "plastic":
+        network = one_layer(rng.uniform(0.1, 0.5, (6, 4)), rule=nc.rules.stdp()).network()
+        return network, {"synapse_bytes": int(rng.integers(13, 30))}
+    if kind == "dense":
+        return two_layers((4, 3, 3)), {"neurons": int(rng.integers(1, 4)), "output_axons": 3}
+    if kind == "filters":
+        network = convolutional(nn.Conv2d(2, 3, (1, 2), bias=False), shape=(2, 1, 3))
+        return network, {"synapse_bytes": int(rng.integers(4, 12))}
+    layers = nn.Conv2d(1, 1, (1, 2)), nn.Conv2d(1, 1, (1, 3), padding=(0, 1))
+    return convolutional(*layers, shape=(1, 1, 4)), {"input_axons": int(rng.integers(4, 7))}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["sparse", "plastic", "dense", "filters", "windows"])
+def test_no_placement_takes_less_than_the_bound(kind, seed):
+    network, limits = tiny(kind, np.random.default_rng(seed))
+    program = nc.compile(network, changed(core=limits))
+    ends, fitting = np.cumsum([layer.size for layer in program.layers]), []
+    for cores in partitions(ends[-1]):
+        by_layer = dict(zip((x.name for x in program.layers), np.split(cores, ends), strict=False))
+        placement = replace(program.placement, cores=by_layer, sites=np.arange(cores.max() + 1))
+        used = usage(program.with_placement(placement))[0]
+        if all(used[key].max() <= getattr(program.profile.core, key) for key in RESOURCES):
+            fitting.append(used)
+    assert BOUND["fewest_cores"](program) <= min(len(used["neurons"]) for used in fitting)
+    for key, least in BOUND["least_usage"](program).items():
+        assert least <= min(used[key].sum() for used in fitting) + 1e-6, key
+
+
+def test_the_bound_counts_the_axons_that_neurons_cannot_share():
+    """The lines of a projective plane: any two share one of 57 points, so a core holds one."""
+    weights = np.zeros((57, 57))
+    for line in range(57):
+        weights[line, (line + np.array([0, 1, 3, 13, 32, 36, 43, 52])) % 57] = 0.3
+    program = nc.compile(one_layer(weights).network(), changed(core={"input_axons": 8}))
+    assert len(program.placement.sites) == 57 and BOUND["fewest_cores"](program) == 56
+
+
+def test_the_bound_by_chance_is_passed_no_more_often_than_its_risk():
+    bound = BOUND["fewest_cores_by_chance"](8, 1, 4, 5, risk=0.1)
+    rng, ways, passed = np.random.default_rng(0), partitions(8), 0
+    holds = (ways[:, None] == np.arange(8)[:, None]).astype(float)  # [way, core, neuron]
+    for _ in range(50):
+        fits = ((holds @ scattered(8, 4, rng) > 0).sum(axis=2) <= 5).all(axis=1)
+        passed += ways[fits].max(axis=1).min() + 1 < bound
+    assert bound > 1 and passed <= 5
 
 
 def test_traffic_is_shorter_than_at_random():

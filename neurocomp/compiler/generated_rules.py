@@ -8,17 +8,25 @@ import numpy as np
 
 from neurocomp.compiler.arithmetic import LONG_WORD, Lowering, Scaled, instruction_violations
 from neurocomp.compiler.grids import PlasticGrid
-from neurocomp.compiler.setting import TRACE_HEADROOM, Lowered, Setting, saturation_note
+from neurocomp.compiler.setting import (
+    ASSUMED_RATE,
+    TRACE_HEADROOM,
+    Lowered,
+    Setting,
+    saturation_note,
+)
+from neurocomp.compiler.trial import Trial
 from neurocomp.draws import Draw, Scope, random_bits
 from neurocomp.errors import UnsupportedError
 from neurocomp.expr import Expr, Range, clip, const, substitute, symbol, symbols_in
 from neurocomp.program import GeneratedRule
 from neurocomp.rules.definition import WEIGHT, Trace
-from neurocomp.rules.plasticity import Plasticity, Reading, Variable
+from neurocomp.rules.plasticity import SPIKES, Plasticity, Reading, Variable
 
 _FRACTION_BITS = 16  # below the lowest bit of a weight or variable
 _FURTHER_BITS = 6  # on a chip with long words
 _TRIAL_HEADROOM, _SLOW_HEADROOM = 1.5, 64
+_DEVIATIONS = 4
 
 
 def obstacles(setting: Setting) -> Iterator[str]:
@@ -117,7 +125,10 @@ def _words(setting: Setting, weights: np.ndarray) -> dict[Trace, Scaled]:
     is_guessed = any(
         not (t.limits or setting.seen(t) or (gain and t.tau)) for t, gain in gains.items()
     )
-    guessed = setting.trial.in_float(weights, {}).peaks if is_guessed else {}
+    busy = {side: max(rate, ASSUMED_RATE) for side, rate in zip(SPIKES, setting.rates, strict=True)}
+    guessed = (
+        Trial(setting.rule, setting.formats, busy).in_float(weights, {}).peaks if is_guessed else {}
+    )
     for trace, gain in gains.items():
         bits = chip.learning.tag_bits if trace.side == "synapse" else chip.learning.trace_bits
         if trace.slow and trace.side != "synapse":  # in one of the neuron's own words
@@ -140,7 +151,11 @@ def _words(setting: Setting, weights: np.ndarray) -> dict[Trace, Scaled]:
         largest = max(largest, abs(trace.start)) or 1.0
         if not math.isfinite(largest):
             raise UnsupportedError(f"its variable {trace.name} grows without end. Give it limits=.")
-        step = largest / levels
+        # Rounding at random makes a variable wander, the further the longer it remembers.
+        wander = math.sqrt(min((trace.tau or 0) / 6, levels)) * (
+            not trace.limits and not trace.is_nearest
+        )
+        step = largest / max(levels - _DEVIATIONS * wander, levels / 2)
         if gain and gain >= step:  # a whole impulse adds no noise
             step = gain / math.floor(gain / step)
         low, high = trace.limits or (0 if at_rest.range.low >= 0 else -math.inf, math.inf)

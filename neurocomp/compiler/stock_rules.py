@@ -61,12 +61,16 @@ def lower_stock(setting: Setting) -> Lowered:
     held = [wanted.peaks[t.stands_for] < (engine.MAX_TRACE + 1) * t.step for t in traces if t.tau]
     spikes = {name.removesuffix("_activity"): values for name, values in trial.signals.items()}
     pre, post = (spikes.get(side, np.zeros(trial.shape, int)) for side in ("pre", "post"))
-    due = integers.draw(0, 0, trial.shape[0])[:, -1:].astype(int)
-    signals = {"pre": pre, "post": np.roll(post, 1, axis=0), "due": due}
-    found = trial.play(integers.plasticity, signals, mantissas, {})
-    error = wanted.error_of(
-        found.changes * grid.step / 2**engine.FRACTION_BITS, np.all(held, axis=0)
-    )
+    signals = {"pre": pre, "post": np.roll(post, 1, axis=0)}
+
+    def changes(is_due: bool) -> np.ndarray:
+        given = signals | {"due": np.full(trial.shape, int(is_due))}
+        return trial.play(integers.plasticity, given, mantissas, {}).changes
+
+    found = changes(True)
+    if fit.period > 1:
+        found = (found + (fit.period - 1) * changes(False)) / fit.period
+    error = wanted.error_of(found * grid.step / 2**engine.FRACTION_BITS, np.all(held, axis=0))
 
     notes: list[tuple[str, float | None]] = [("changes on a post spike act a step late", None)]
     for c in (c for c in counters if not c.trace.is_nearest):

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from neurocomp import neurons
+from neurocomp.data.arrays import to_numpy
 from neurocomp.errors import UnsupportedError
 from neurocomp.frontends.folding import fold
 from neurocomp.frontends.signals import Matrix, Signal, Term, Weights, summing
@@ -29,7 +30,7 @@ def population_of(
 
 
 def per_neuron(what: str, values: Any, shape: Shape) -> np.ndarray:
-    given = np.asarray(values)
+    given = to_numpy(values, what)
     try:
         # Leading axes of length one, such as a batch axis, are dropped.
         spread = np.broadcast_to(given, (*[1] * (given.ndim - len(shape)), *shape))

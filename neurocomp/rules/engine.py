@@ -150,14 +150,14 @@ class EngineRule:
             values["t"] = tag & MAX_TRACE
 
         def product(term: Term, spikes: dict[Expr, Expr]) -> Expr:
-            total = const(term.mantissa) * (
-                _DUE if term.gate[0] == "u" and term.gate != "u0" else 1
-            )
+            power = 2 ** (term.exponent + FRACTION_BITS)
+            shift = hidden_shift(name for name, _ in term.factors)
+            total = const(term.mantissa * (1 if shift else power))
+            total *= _DUE if term.gate[0] == "u" and term.gate != "u0" else 1
             for name, offset in term.factors:
                 value, end = substitute(values[name], spikes) + offset, 2 ** _WIDTHS.get(name, 7)
                 total *= value if value.range.fits(end.bit_length()) else clip(value, -end, end - 1)
-            total >>= hidden_shift(name for name, _ in term.factors)
-            return total * 2 ** (term.exponent + FRACTION_BITS)
+            return (total >> shift) * power if shift else total
 
         def change(pre: int, post: int) -> Expr:
             gates, spikes = {"x0": pre, "y0": post}, {PRE: const(pre), POST: const(post)}

@@ -63,7 +63,7 @@ class Stage:
     ) -> None:
         """Add what kernels left to `recorded`, from that place on, or all to its only step."""
         if values.dtype == np.uint64:
-            unpack(values, self.order, recorded, step, sample, summed)
+            unpack(values, self.order, recorded, step, sample, summed or None)
         elif summed:
             recorded[0, sample : sample + values.shape[1]] += self.by_neuron(values).sum(0, float)
         else:

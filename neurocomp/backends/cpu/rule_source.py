@@ -11,7 +11,7 @@ from neurocomp.backends.cpu.leaves import Leaves
 from neurocomp.backends.cpu.sparsity import Update, any_nonzero
 from neurocomp.draws import Scope
 from neurocomp.expr import Expr, const, substitute, symbol
-from neurocomp.rules.plasticity import SPIKES, Plasticity
+from neurocomp.rules.plasticity import POST, SPIKES, Plasticity
 
 _INDEX = {"shared": "0", "pre": "i", "post": "j"}
 
@@ -70,6 +70,11 @@ class _Writer:
                 "kept": list(zip(stores, kept, strict=True)),
             }
             values |= {"row": self._line(in_row, "post"), "column": self._line(in_column, "pre")}
+            # Graded gates may open so many columns that it is quicker to take every row.
+            may_be_crowded = not update.without([POST]).without(gates["pre"]).is_idle
+            values["whole"] = (
+                self._line(update, "post") if gates["post"] and may_be_crowded else None
+            )
         else:
             values |= {"row": self._stored(update.given(opened["pre"]))}
             values |= {"column": self._stored(in_column)}
@@ -154,12 +159,20 @@ class _Writer:
             self.names[stand_in] = f"{name}[{_INDEX[along]}]"
             self.scopes[stand_in] = along
             targets.append((self.names[stand_in] + " = {}", node))
-        update = update.given(stand_ins)
+        before, update = update, update.given(stand_ins)
         live = substitute(update.liveness(self.scopes, along), {v: k for k, v in stand_ins.items()})
         mark = "flags[i] = {}" if along == "pre" else "is_live = int32(is_live | {})"
         # Of the other side, a single neuron is at hand.
         line = {"prepare": self._code([*targets, (mark, live)]), "step": self._stored(update)}
         if along == "post":
+            # Whole vectors are quicker, but the padding must stay as it is.
+            own = [
+                leaf
+                for leaf in self.rule.variables + self.rule.readings
+                if self.scopes[leaf.symbol] == "post"
+            ]
+            spares_padding = before.without(leaf.symbol for leaf in own).is_idle
+            line["end"] = "post_width" if spares_padding else "n_targets"
             parts = update.parts(self.scopes, "pre")
             line["live"] = self._code(
                 [("is_moved = {}", any_nonzero(update.silencers(parts) or [const(1)]))]

@@ -95,20 +95,22 @@ def unpack(
     values: ndarray,
     first_step: int,
     first_sample: int,
-    summed: bool,
+    counts: bool | None,
 ) -> None:
     """Write a 1 for each spike into `values`, which starts as zeros, or count them in its step 0.
 
-    `order` has the neuron of each bit, unless that is its own number.
+    `order` has the neuron of each bit, unless that is its own number. Numba compiles a None apart.
     """
     for t in range(words.shape[0]):
         for b in range(words.shape[1]):
-            row = values[0 if summed else first_step + t, first_sample + b]
+            row = values[first_step + t if counts is None else 0, first_sample + b]
             for position in range(words.shape[2]):
                 word = words[t, b, position]
                 while word:
                     bit = uint64(position * WORD + lowest_bit(word))
                     neuron = bit if order is None else order[bit]
-                    # Reading a page that is still untouched would cost it a second fault.
-                    row[neuron] = row[neuron] + 1 if summed else 1
+                    if counts is None:  # reading an untouched page would cost it a second fault
+                        row[neuron] = 1
+                    else:
+                        row[neuron] += 1
                     word &= word - uint64(1)

@@ -153,8 +153,8 @@ EXAMPLES = {
     "Control flow": [lambda: by_hand(lambda m, x: m.lif1(x if x.max() > 1 else -x))],
     "`state_quant`": [lambda: flat(zero(state_quant=torch.round))],
     "`STDPLearner` on a conv": [lambda: plastic(conv(1, 1, 1), None, (3, 1, 2, 2))],
-    "Multiplicative": [lambda: ruled(R.multiplicative_stdp(), R.inhibitory())],
-    "Triplet": [lambda: ruled(R.triplet(), R.stdp(nearest=True), R.hebb(0.02, tau=10))],
+    "Multiplicative": [lambda: ruled(R.multiplicative_stdp(), R.inhibitory(), R.triplet())],
+    "Nearest-spike": [lambda: ruled(R.stdp(nearest=True), R.hebb(0.02, tau=10))],
     "Other rules": [
         lambda: ruled(R.power_law_stdp(), R.calcium(), R.reward_modulated(), R.bcm(tau=5)),
         lambda: ruled(R.delta(), R.homeostasis(), R.triplet(nearest=True)),

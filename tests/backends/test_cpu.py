@@ -20,7 +20,7 @@ def test_spikes_survive_as_bits(size, rate, dtype):
     x = random_spikes(size, 2, 3, size, rate).astype(dtype)
     words, again = np.zeros((2, 3, -(-size // 64)), np.uint64), np.zeros(x.shape, np.float32)
     assert pack(x, words)
-    unpack(words, None, again, 0, 0, False)
+    unpack(words, None, again, 0, 0, None)
     assert np.array_equal(again, x)
     indices = np.zeros(size + LIST_SLACK, np.uint32)
     assert np.array_equal(indices[: list_bits(words[1, 2], indices)], np.flatnonzero(x[1, 2]))

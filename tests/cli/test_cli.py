@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 import warnings
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import h5py
@@ -14,7 +16,7 @@ from torch import nn
 
 import neurocomp as nc
 from neurocomp.cli import main
-from support import BACKENDS, random_model, random_spikes
+from support import BACKENDS, one_layer, random_model, random_spikes
 
 
 @pytest.fixture
@@ -47,6 +49,48 @@ def test_the_commands_give_what_python_gives(cli, network, spikes, backend):
     learned = nc.load("learned.ncp")
     assert np.array_equal(learned.weights("fc1"), weights)
     assert np.array_equal(learned.network.connections[0].weights, weights)
+
+
+def test_learning_resumes_from_its_checkpoint(cli, monkeypatch, program, spikes):
+    monkeypatch.setattr("neurocomp.runner._VALUES_PER_BATCH", 4000)
+    save = nc.Runner.save
+
+    def save_and_stop(runner, path):
+        save(runner, path)
+        if runner.samples:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(nc.Runner, "save", save_and_stop)
+        patch.setattr("neurocomp.runner.time.monotonic", partial(next, count(0, 100)))
+        assert cli("learn net.ncp x.npy -o a.ncp --checkpoint saved")[0] == 130
+    status, _, error = cli("learn net.ncp x.npy -o a.ncp --checkpoint saved --seed 1")
+    assert status == 2 and "another program, input or seed" in error
+    status, _, error = cli("learn net.ncp x.npy -o a.ncp --checkpoint saved")
+    assert status == 0 and "Resuming after 2 samples" in error and not Path("saved").exists()
+    expected = nc.run(program, spikes, learn=True).weights["fc1"]
+    assert np.array_equal(nc.load("a.ncp").weights("fc1"), expected)
+
+
+def test_a_reward_comes_from_the_input_file(cli, spikes):
+    one_layer(np.full((2, 20), 0.3), rule=nc.rules.reward_modulated()).network().write_nir("r.nir")
+    np.savez("both.npz", input=spikes, reward=np.ones((80, 6, 1)))
+    status, out, _ = cli("compile r.nir --calibration both.npz")
+    assert status == 0 and "needs microcode; dw =" in out and "expected update is off by" in out
+    assert cli("run r.ncp x.npy -o out.npz")[0] == 0
+    assert "the input 'reward'" in cli("learn r.ncp x.npy -o a.ncp")[2]
+    assert "40 weights of fc1 changed" in cli("learn r.ncp both.npz -o a.ncp")[1]
+
+
+def test_experiments(cli):
+    names = [row["name"] for row in json.loads(cli("experiment --list --json")[1])]
+    assert names == ["mnist-stdp", "mnist-three-factor"]
+    status, out, _ = cli("experiment mnist-stdp --json --plot fields.png")
+    document = json.loads(out)
+    assert status == 0 and document["passed"] and Path("fields.png").stat().st_size
+    assert document["fixed"]["cells"] == 100 and document["control"]["accuracy"] < 0.6
+    assert cli("experiment mnist-stdp --cells 4")[0] == 1
+    assert "Did you mean 'mnist-stdp'" in cli("experiment mnist_stdp")[2]
 
 
 def test_a_new_chip_needs_only_a_file(cli):

@@ -102,3 +102,13 @@ def test_a_stream_runs_like_its_array(program):
 def test_bad_arguments_name_their_cause(call, message):
     with pytest.raises(nc.NeurocompError, match=message):
         call()
+
+
+def test_regular_spikes_have_their_count_and_spacing_at_random_phases():
+    rates = np.tile([0, 0.05, 0.25, 0.4, 1, 3], (500, 1))
+    stream = nc.data.regular(rates, 40, seed=1)
+    spikes = np.asarray(stream)
+    assert (np.abs(spikes.sum(axis=0) - 40 * np.minimum(rates, 1)) < 1).all()
+    assert np.array_equal(spikes[4:, :, 2], spikes[:-4, :, 2])
+    assert np.allclose(spikes.mean(axis=1), np.minimum(rates[0], 1), atol=0.07)
+    assert np.array_equal(stream[7:20, 3:9], spikes[7:20, 3:9])

@@ -65,8 +65,8 @@ def network(pixels: int, cells: int, is_deep: bool, rng: np.random.Generator) ->
 
 def run_once(arm: Arm, rng: np.random.Generator, options: Options) -> Run:
     training, test = digits.load(options.data, options.full)
-    cells, epochs = options.cells or (512 if options.data else 128), 6 if options.full else 3
-    epochs, classes = epochs if options.data else 20, np.eye(digits.CLASSES, dtype=np.uint8)
+    cells, epochs = (512, 6) if options.data else (128, 20)
+    cells, classes = options.cells or cells, np.eye(digits.CLASSES, dtype=np.uint8)
 
     def held(values: np.ndarray) -> np.ndarray:
         return np.broadcast_to(values, (STEPS, *values.shape))

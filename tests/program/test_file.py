@@ -43,13 +43,20 @@ def test_a_saved_program_is_the_same_program(seed, tmp_path):
     assert np.array_equal(before.weights["fc1"], after.weights["fc1"])
 
 
-@pytest.mark.parametrize("name", ["v1.ncp", "v1.nir", "v2.ncp", "v2.nir", "v2-loihi1.ncp"])
+@pytest.mark.parametrize("name", sorted(p.name for p in STORED.glob("*.n[ci][pr]")))
 def test_stored_files_give_the_results_that_they_gave(name):
     read = nc.load if name.endswith(".ncp") else nc.read_nir
     expected = np.load(STORED / f"{name}.npz")
     result = nc.run(read(STORED / name), expected["input"], learn=True)
     assert np.array_equal(result.output, expected["output"])
     assert np.allclose(result.weights["fc1"], expected["fc1"], rtol=0, atol=1e-6)
+
+
+def test_a_stored_checkpoint_goes_on_as_it_did():
+    expected = np.load(STORED / "v1.checkpoint.npz")
+    result = nc.Runner.load(STORED / "v1.checkpoint").run(expected["input"])
+    assert result.output.any() and np.array_equal(result.output, expected["output"])
+    assert np.array_equal(result.weights["fc1"], expected["fc1"])
 
 
 def test_damage_gives_an_error_or_nothing_at_all(path, program, spikes):

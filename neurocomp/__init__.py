@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from neurocomp.results import Result
     from neurocomp.runner import Runner
     from neurocomp.runtime import run
-    from neurocomp.validation import Report, Tolerances, validate
+    from neurocomp.validation import Report, Tolerances, search_bits, validate
 
 __version__ = "0.1.0"
 
@@ -48,6 +48,7 @@ __all__ = [
     "read_nir",
     "rules",
     "run",
+    "search_bits",
     "validate",
 ]
 
@@ -71,6 +72,7 @@ _HOMES = {
     "load": "program",
     "read_nir": "frontends.nir.reader",
     "run": "runtime",
+    "search_bits": "validation",
     "validate": "validation",
 }
 

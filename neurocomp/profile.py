@@ -2,13 +2,15 @@
 
 import hashlib
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
+import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from neurocomp.errors import FileError, NeurocompError, require, unknown
-from neurocomp.storage import PathLike, describe, reading, require_version
+from neurocomp.storage import PathLike, atomic_write, describe, reading, require_version
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -111,6 +113,16 @@ class Costs(_Section):
     static_mW_per_chip: _Amount
 
 
+# What a profile may set for one layer and the connections into it, each with its section.
+LAYER_KEYS = {
+    "weight_bits": "synapse",
+    "state_bits": "neuron",
+    "input_shift": "neuron",
+    "trace_bits": "learning",
+    "tag_bits": "learning",
+}
+
+
 class Profile(_Section):
     name: str
     description: str = ""
@@ -121,17 +133,50 @@ class Profile(_Section):
     core: CoreLimits | None = None  # without it, nothing is placed
     system: System | None = None
     cost: Costs | None = None
+    layers: dict[str, dict[str, int]] = Field(default_factory=dict)
+
+    def __hash__(self) -> int:
+        return hash((self.neuron, self.synapse, self.learning))
 
     @model_validator(mode="after")
     def _has_whole_sections(self) -> "Profile":
         if (self.core is None) != (self.system is None) or (self.cost and not self.core):
             raise ValueError("[core] and [system] go together, and [cost] needs both")
+        for name, widths in self.layers.items():
+            for key in widths.keys() - LAYER_KEYS:
+                raise ValueError(f"layers.{name}: {unknown('key', key, LAYER_KEYS)}")
+            try:
+                self.of(name)
+            except ValidationError as error:
+                raise ValueError(f"layers.{name}: {describe(error)}") from None
         return self
+
+    def of(self, layer: str) -> "Profile":
+        """As it holds for one layer."""
+        if not (widths := self.layers.get(layer)):
+            return self
+        values = {f"{LAYER_KEYS[key]}.{key}": value for key, value in widths.items()}
+        return self.changed(values | {"layers": {}})
+
+    def changed(self, values: Mapping[str, Any]) -> "Profile":
+        """With other values, for keys such as "synapse.weight_bits"."""
+        document = self.model_dump()
+        for key, value in values.items():
+            section, _, name = key.rpartition(".")
+            (document[section] if section else document)[name] = value
+        return Profile(**document)
+
+    def write(self, path: PathLike) -> None:
+        """A TOML file that needs no other, and takes its name from `path`."""
+        document = self.model_dump(exclude={"name"}, exclude_none=True)
+        with atomic_write(path) as file:
+            tomli_w.dump({"version": FORMAT_VERSION} | document, file)
 
     @property
     def fingerprint(self) -> str:
         """Of what decides a program's integers."""
-        arithmetic = self.model_dump_json(include={"neuron", "synapse", "spike"})
+        sections = {"neuron", "synapse", "spike", *["layers"] * bool(self.layers)}
+        arithmetic = self.model_dump_json(include=sections)
         return hashlib.sha256(arithmetic.encode()).hexdigest()[:16]
 
 

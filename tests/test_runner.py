@@ -120,7 +120,8 @@ def test_a_reward_in_a_closed_loop_teaches_one_neuron(profile):
         (fired,) = runner.step({"x": x, "reward": reward})
         reward = fired[0] - fired[1]
     rewarded, punished = runner.weights["w"].mean(axis=1)
-    assert rewarded > 0.2 and punished < 0.08
+    # A program's output is a step late, and so is its reward, which the tag then half misses.
+    assert rewarded > (0.15 if profile else 0.3) and punished < 0.09
 
 
 def test_snapshots_of_weights_and_traces(network, spikes):

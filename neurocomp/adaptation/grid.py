@@ -34,7 +34,7 @@ class Grid:
         for c in (c for c in program.network.connections if not c.rule):
             parts = [s for s in program.synapses if s.connection == c.name and not s.plane]
             coarse, fine = parts[0], parts[-1]
-            bits = program.profile.synapse.weight_bits
+            bits = program.profile.of(c.target).synapse.weight_bits
             step = fixed.weight_grid(fine.sign_mode, bits)[0] * 2.0**fine.exponent
             largest = fixed.weight_grid(coarse.sign_mode, bits)[1] * 2.0**coarse.exponent
             self._steps[c.name] = step * program.weight_unit(fine), largest / step

@@ -3,6 +3,7 @@
 import sys
 import warnings
 
+from neurocomp.cli import judging  # noqa: F401 (it adds its commands)
 from neurocomp.cli.commands import app
 from neurocomp.errors import NeurocompError
 

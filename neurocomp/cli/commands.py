@@ -10,6 +10,7 @@ import typer
 import neurocomp as nc
 from neurocomp.cli.files import (
     check_destination,
+    check_figure,
     learn_in_stages,
     open_model,
     open_program,
@@ -24,6 +25,7 @@ from neurocomp.cli.options import (
     Json,
     ModelFile,
     NirOptions,
+    PlotFile,
     Seed,
     output_option,
     parse_shape,
@@ -178,37 +180,6 @@ def learn(
 
 @app.command()
 @with_groups
-def validate(
-    program: Annotated[Path, typer.Argument(metavar="PROGRAM", help="A .ncp program.")],
-    input_file: InputFile,
-    data: DataOptions,
-    labels: Annotated[Path | None, typer.Option(help="One class for each sample.")] = None,
-    learn: Annotated[bool, typer.Option("--learn", help="Compare what is learned too.")] = False,
-    report: Annotated[Path | None, typer.Option(help="The HTML report to write.")] = None,
-    backend: Backend = "cpu",
-    seed: Seed = None,
-    as_json: Json = False,
-) -> None:
-    """Compare a program with its float network. Exit status 1 if it does not pass."""
-    if report:
-        check_destination(report, program, input_file, labels)
-    opened = open_program(program)
-    x, total = read_input(input_file, opened, data, learn)
-    truth = nc.data.read_labels(labels) if labels else None
-    with reporting(True, "Validating", total) as progress:
-        outcome = nc.validate(opened, x, truth, learn, backend, seed, progress=progress)
-    if report:
-        outcome.write_html(report)
-    if as_json:
-        print_json(outcome.to_dict())
-    else:
-        print(f"{outcome}\nWrote {report}" if report else outcome)
-    if not outcome.passed:
-        raise typer.Exit(NOT_PASSED)
-
-
-@app.command()
-@with_groups
 def inspect(
     model: ModelFile,
     nir_options: NirOptions,
@@ -251,9 +222,7 @@ def experiment(
     cells: Annotated[
         int | None, typer.Option(min=1, help="The size of the layer that learns.")
     ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(help="The .png, .svg or .pdf figure to write.")
-    ] = None,
+    plot: PlotFile = None,
     show_list: Annotated[bool, typer.Option("--list", help="List the experiments.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -268,18 +237,13 @@ def experiment(
     require(name, "name an experiment; --list shows them")
     if name not in EXPERIMENTS:
         raise unknown("experiment", name, EXPERIMENTS)
-    if plot:
-        check_destination(plot)
-        require(
-            plot.suffix.lower() in (".png", ".svg", ".pdf"),
-            f"{plot}: must end in .png, .svg or .pdf",
-        )
+    check_figure(plot)
     outcome = EXPERIMENTS[name].run(Options(full, seed, data, cells, progress=True))
     if plot:
-        from neurocomp.report.plots import write_pictures
+        from neurocomp.report.plots import plot_pictures, write_figure
 
         titles = {arm: f"{arm}: {_figures(values)}" for arm, values in outcome.figures.items()}
-        write_pictures({titles[arm]: picture for arm, picture in outcome.pictures.items()}, plot)
+        write_figure(plot_pictures({titles[k]: v for k, v in outcome.pictures.items()}), plot)
     if as_json:
         print_json(outcome.to_dict())
     else:

@@ -91,3 +91,10 @@ def learn_in_stages(
         rest = {name: values[:, runner.samples :] for name, values in x.items()}
         runner.present(rest, summed=True, progress=True, checkpoint=checkpoint)
     return runner
+
+
+def check_figure(path: Path | None) -> None:
+    if path:
+        check_destination(path)
+        is_known = path.suffix.lower() in (".png", ".svg", ".pdf")
+        require(is_known, f"{path}: must end in .png, .svg or .pdf")

@@ -22,6 +22,7 @@ InputFile = Annotated[
 ]
 Backend = Annotated[str, typer.Option(help="cpu or lava.")]
 Seed = Annotated[int | None, typer.Option(help="Replaces the program's seeds for learning.")]
+PlotFile = Annotated[Path | None, typer.Option(help="The .png, .svg or .pdf figure to write.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 

@@ -106,17 +106,16 @@ def lower_generated(setting: Setting) -> Lowered:
         raise UnsupportedError(" It also ".join(problems))
 
     wanted = trial.in_float(mantissas * grid.step, {t.name: w.size for t, w in words.items()})
-    starts = {trace.name: round(trace.start / word.step) for trace, word in words.items()}
-    found = trial.play(integers, trial.signals, mantissas, starts)
-    error = wanted.error_of(found.changes * (grid.step * grid.spacing / 2**bits))
+    steps = {trace.name: word.step for trace, word in words.items()}
+    generated = GeneratedRule(integers, steps, setting.lag)
+    error = trial.error_of(wanted.changes, trial.in_integers(generated, mantissas) * grid.step)
     notes: list[tuple[str, float | None]] = []
     for trace, word in words.items():
         if gain := setting.spike_gain(trace):
             notes += saturation_note(trace, word.size / gain)
     for each in lowerings:
         notes += [(f"{term} follows straight lines", size) for term, size in each.errors.items()]
-    steps = {trace.name: word.step for trace, word in words.items()}
-    return Lowered(GeneratedRule(integers, steps, setting.lag), grid, error, wanted.typical, notes)
+    return Lowered(generated, grid, error, wanted.typical, notes)
 
 
 def _words(setting: Setting, weights: np.ndarray) -> dict[Trace, Scaled]:

@@ -41,6 +41,10 @@ CLOCK = State(_CLOCK, select(IS_DUE, _RESTART, minimum(_CLOCK + 1, _TIME.high)))
 CLOCK_PARAMETERS = tuple(Parameter(setting, "integer") for setting in (_START, _RESTART))
 
 
+def clock_settings(lag: int, period: int) -> dict[str, int]:
+    return {_START.name: lag - 1, _RESTART.name: lag + 1 - period}
+
+
 @lru_cache
 def to_integers(neuron: Neuron, chip: Profile, clocked: bool) -> Neuron:
     """Factors become fixed-point products, and states saturate."""
@@ -118,7 +122,7 @@ def layer_of(
 ) -> Layer:
     """`values` has the parameters of `neuron`, but for its clock and payload."""
     lag = timing.lags[population.name]
-    values = {**values, _START.name: lag - 1, _RESTART.name: lag + 1 - timing.period}
+    values = {**values, **clock_settings(lag, timing.period)}
     if payload:
         gain = unit / 2**chip.neuron.input_shift / payload.step
         shift = min(max(math.floor(math.log2(PAYLOAD_GAIN.range.high / gain.max())), 1), 60)

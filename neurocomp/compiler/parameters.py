@@ -13,7 +13,7 @@ from neurocomp.errors import UnsupportedError
 from neurocomp.network import Population
 from neurocomp.neurons import Neuron, stock
 from neurocomp.profile import Profile
-from neurocomp.program import Approximation, InputFormat, Layer, Synapses
+from neurocomp.program import Approximation, InputFormat, Layer, Program, Synapses
 
 _MOST_CORRECTED = 0.25  # of the leak; past that, truncation is no small bias
 
@@ -145,3 +145,26 @@ def _as_stock(
         if not options["reset_delay"]:
             quirk = "still above threshold after a reset, it fires where snntorch may not"
             yield Approximation(name, quirk)
+
+
+def raised(program: Program, name: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """What a layer's integers stand for: its population's parameters, and its bias by port."""
+    layer, population = program.layer(name), program.network.population(name)
+    if layer.neuron.is_written:  # its constants are folded together, and cannot be told apart
+        return population.parameters, program.network.bias(name)
+    one, step = 2**program.profile.neuron.decay_bits, program.voltage_unit(name)
+    values: dict[str, Any] = dict(layer.parameters)
+    if layer.stock:
+        in_u = one - 1 - values.get("du", one - 1)
+        beta = in_u if "reset" in dict(layer.neuron.options) else one - values["dv"]
+        values |= {"alpha": in_u, "beta": beta, "threshold": values["vth"] << stock.INPUT_SHIFT}
+        values[microcode.FINE_BIAS] = values[microcode.FINE_BIAS] * (1 - in_u / one)
+    bias = np.tile(values[microcode.FINE_BIAS] * step, layer.dendrites)
+    for s in program.synapses:
+        if s.target == name and s.source is None:
+            bias += s.mantissas[:, 0] * 2.0**s.exponent * program.weight_unit(s)
+    parameters = {
+        p.symbol.name: values[p.symbol.name] * (step if p.unit == "voltage" else 1 / one)
+        for p in population.neuron.parameters
+    }
+    return parameters, bias

@@ -24,8 +24,7 @@ from neurocomp.compiler.timing import Timing, align
 from neurocomp.compiler.violations import find_violations
 from neurocomp.compiler.written import lower_written
 from neurocomp.data.arrays import network_inputs
-from neurocomp.data.streams import Values
-from neurocomp.errors import UnsupportedError, require
+from neurocomp.errors import UnsupportedError, require, unknown
 from neurocomp.network import Connection, Network, Population
 from neurocomp.placement import place
 from neurocomp.profile import Profile, as_profile
@@ -52,7 +51,14 @@ def compile(
     chip = as_profile(profile)
     samples = None if calibration is None else network_inputs(calibration, network, learn=False)
     ranges = declared_ranges(network, samples, input_range)
-    program = lower(network, chip, ranges, samples)
+    peaks = measure_peaks(network, samples) if samples else None
+    return lower_and_place(network, chip, ranges, peaks)
+
+
+def lower_and_place(
+    network: Network, chip: Profile, ranges: Mapping[str, InputRange], peaks: Peaks | None
+) -> Program:
+    program = lower(network, chip, ranges, peaks)
     return place(program) if chip.core else program
 
 
@@ -60,19 +66,22 @@ def lower(
     network: Network,
     chip: Profile,
     ranges: Mapping[str, InputRange],
-    samples: Mapping[str, Values] | None = None,
+    peaks: Peaks | None = None,
     separates_outliers: bool = True,
 ) -> Program:
     """Everything but the placement."""
-    timing = align(network)
+    layers = [population.name for population in network.populations]
+    for name in chip.layers.keys() - layers:
+        raise unknown(f"layer in the profile {chip.name},", name, layers)
+    timing, peaks = align(network), peaks or Peaks()
     _refuse(chip, list(find_violations(network, chip, ranges, timing)))
 
-    peaks = Peaks() if samples is None else measure_peaks(network, samples)
     bounded, notes = bound_rules(network, peaks)
     formats = choose_formats(bounded, chip, ranges, peaks)
     separates_outliers &= not kept_scales(network, chip)
     outliers = {
-        c: outlier_limit(c, chip) if separates_outliers else math.inf for c in bounded.connections
+        c: outlier_limit(c, chip.of(c.target)) if separates_outliers else math.inf
+        for c in bounded.connections
     }
     while True:
         try:
@@ -123,10 +132,11 @@ def _lower(
 ) -> Iterator[Layer | Synapses | Approximation]:
     """One population and everything that feeds it."""
     name = population.name
+    kept, chip = kept_scales(network, chip), chip.of(name)
     neuron = choose_neuron(network, population, chip, timing)
     rules = lower_rules(network, name, chip, formats, timing, peaks)
     grids = {connection: rule.grid for connection, rule in rules.items()}
-    scale = choose_scale(network, population, neuron, chip, formats, peaks, outliers, grids)
+    scale = choose_scale(network, population, neuron, chip, formats, peaks, outliers, grids, kept)
     unit = np.tile(scale.unit, population.dendrites)
     parts: list[Synapses | Approximation] = []
     for connection in network.into(name):

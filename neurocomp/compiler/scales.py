@@ -12,7 +12,7 @@ from neurocomp.compiler.calibration import HEADROOM, Peaks
 from neurocomp.compiler.formats import needs_planes
 from neurocomp.compiler.grids import PlasticGrid
 from neurocomp.compiler.synapses import FEW_BITS, typical_weights
-from neurocomp.network import Connection, Network, Population
+from neurocomp.network import Connection, Network, Population, Scales
 from neurocomp.neurons import Neuron
 from neurocomp.neurons.stock import is_stock
 from neurocomp.profile import Profile
@@ -58,6 +58,7 @@ def choose_scale(
     peaks: Peaks,
     outliers: Mapping[Connection, float],
     grids: Mapping[Connection, PlasticGrid],
+    kept: Scales | None,
 ) -> Scale:
     """`outliers` has the magnitude past which each connection's weights are kept apart."""
     name, limits, connections = population.name, chip.synapse, network.into(population.name)
@@ -71,7 +72,7 @@ def choose_scale(
     if "threshold" in parameters and worst_state.any():
         # A threshold set out of reach, to read the membrane, need not be any further than that.
         parameters["threshold"] = np.minimum(parameters["threshold"], 2 * worst_state.max())
-    if kept := bounds.kept_scales(network, chip):
+    if kept:
         return _scale(kept.units[name], parameters, worst_input, chip)
 
     forms = {c: bounds.source_format(c, formats) for c in connections}

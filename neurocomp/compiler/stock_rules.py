@@ -59,18 +59,8 @@ def lower_stock(setting: Setting) -> Lowered:
     wanted = trial.in_float((mantissas + grid.start) * grid.step, {})
     # The trial's spikes may come closer together than any that the traces were sized for.
     held = [wanted.peaks[t.stands_for] < (engine.MAX_TRACE + 1) * t.step for t in traces if t.tau]
-    spikes = {name.removesuffix("_activity"): values for name, values in trial.signals.items()}
-    pre, post = (spikes.get(side, np.zeros(trial.shape, int)) for side in ("pre", "post"))
-    signals = {"pre": pre, "post": np.roll(post, 1, axis=0)}
-
-    def changes(is_due: bool) -> np.ndarray:
-        given = signals | {"due": np.full(trial.shape, int(is_due))}
-        return trial.play(integers.plasticity, given, mantissas, {}).changes
-
-    found = changes(True)
-    if fit.period > 1:
-        found = (found + (fit.period - 1) * changes(False)) / fit.period
-    error = wanted.error_of(found * grid.step / 2**engine.FRACTION_BITS, np.all(held, axis=0))
+    found = trial.in_integers(integers, mantissas) * grid.step
+    error = trial.error_of(wanted.changes, found, np.all(held, axis=0))
 
     notes: list[tuple[str, float | None]] = [("changes on a post spike act a step late", None)]
     for c in (c for c in counters if not c.trace.is_nearest):
@@ -96,6 +86,8 @@ def _obstacles(setting: Setting, grid: PlasticGrid) -> Iterator[str]:
         yield "it skips a layer or has a delay"
     if bits < fixed.WEIGHT_BITS:
         yield f"it writes {fixed.WEIGHT_BITS}-bit weights, not {bits} (synapse.weight_bits)"
+    if (bits := setting.chip.learning.trace_bits) < (own := engine.MAX_TRACE.bit_length()):
+        yield f"its traces have {own} bits, not {bits} (learning.trace_bits)"
     for name, form in setting.formats.items():
         if form.graded or any(factor.name == name for factor in setting.rule.factors):
             yield f"it reads {name}, where the engine has spikes of its own two sides only"

@@ -5,17 +5,13 @@ update. Synapses come in classes that differ in weight, graded signals and spike
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from neurocomp.draws import Draw
-from neurocomp.expr import Expr, clip
-from neurocomp.expr.evaluate import evaluator
+from neurocomp.compiler.replay import Replay, Signals
 from neurocomp.program import InputFormat
 from neurocomp.rules import Rule
-from neurocomp.rules.plasticity import Plasticity
 
 # By class: the steps by which half of the post spikes follow a pre spike, if they do.
 _LAGS = None, None, None, 0, 1, -1, 5, -5
@@ -24,48 +20,22 @@ _FEWEST_STEPS, _MOST_STEPS = 300, 1000
 _HELD_STEPS = 10  # of a graded signal
 _LOWEST_RATE, _HIGHEST_RATE = 0.005, 0.5
 
-Signals = dict[str, np.ndarray]  # by name, [steps, synapses]
 
-
-@dataclass(frozen=True)
-class Outcome:
-    changes: np.ndarray  # [steps, synapses]
-    peaks: dict[str, np.ndarray]  # of the variables, for each synapse
-
-    @property
-    def typical(self) -> float:
-        """The mean size of the changes that are not zero."""
-        return float(np.abs(self.changes).sum() / max(np.count_nonzero(self.changes), 1))
-
-    def error_of(self, other: np.ndarray, is_counted: Any = True) -> float:
-        """In the worst class, as a share of the largest class's changes."""
-
-        def by_class(changes: np.ndarray) -> np.ndarray:
-            return np.abs((changes.sum(axis=0) * is_counted).reshape(len(_LAGS), -1).sum(axis=1))
-
-        return float(
-            by_class(other - self.changes).max() / (by_class(np.abs(self.changes)).max() or 1)
-        )
-
-
-class Trial:
+class Trial(Replay):
     def __init__(
         self, rule: Rule, formats: Mapping[str, InputFormat], rates: Mapping[str, float]
     ) -> None:
         """`rates` are those of the spikes, by the scope of the signal."""
-        self.rule, self._rng = rule, np.random.default_rng(0)
         longest = max([t.tau or 0 for t in rule.traces] + [d.every for d in rule.draws], default=0)
-        self.shape = int(np.clip(3 * longest, _FEWEST_STEPS, _MOST_STEPS)), len(_LAGS) * _SYNAPSES
-        self._draws: dict[Expr, np.ndarray] = {}
+        steps = int(np.clip(3 * longest, _FEWEST_STEPS, _MOST_STEPS))
+        super().__init__(rule, formats, (steps, len(_LAGS) * _SYNAPSES), steps // 2)
         spikes = self._spikes(rates)
-        self.signals: Signals = {}  # as integers, in the steps of their formats
         for reading in rule.plasticity.readings:
             form = formats[name := reading.symbol.name]
             own = name.removesuffix("_activity")
             self.signals[name] = (
                 self._graded(form) if form.graded else spikes.get(own, spikes["other"])
             )
-        self._steps = {name: form.step for name, form in formats.items()}
         self._places = self._by_class(())
 
     def _spikes(self, rates: Mapping[str, float]) -> Signals:
@@ -94,58 +64,13 @@ class Trial:
     def mantissas(self, low: int, high: int, spacing: int) -> np.ndarray:
         return np.rint((low + self._places * (high - low)) / spacing).astype(int) * spacing
 
-    def in_float(self, weights: np.ndarray, limits: Mapping[str, float]) -> Outcome:
-        """Variables saturate at `limits`, so that only the arithmetic is left to differ."""
-        rule = self.rule.plasticity
-        variables = (
-            replace(v, updated=clip(v.updated, -end, end))
-            if (end := limits.get(v.symbol.name))
-            else v
-            for v in rule.variables
-        )
-        signals = {name: values * self._steps[name] for name, values in self.signals.items()}
-        starts = {trace.name: trace.start for trace in self.rule.traces}
-        return self.play(replace(rule, variables=tuple(variables)), signals, weights, starts)
+    def error_of(self, wanted: np.ndarray, found: np.ndarray, is_counted: Any = True) -> float:
+        """In the worst class, as a share of the largest class's changes; or in the overall size,
+        which that would understate where potentiation and depression cancel."""
 
-    def play(
-        self, rule: Plasticity, signals: Signals, weights: np.ndarray, starts: Mapping[str, float]
-    ) -> Outcome:
-        """`signals` may also hold draws."""
-        given = {r.symbol: signals[r.symbol.name] for r in rule.readings}
-        given |= {d.symbol: signals.get(d.symbol.name, self._drawn(d)) for d in rule.draws}
-        symbols = [v.symbol for v in rule.variables]
-        decay = evaluator(v.decayed for v in rule.variables)
-        update = evaluator(v.updated for v in rule.variables)
-        kinds = [float if s.range.real else int for s in symbols]
-        seen = {s: np.empty(self.shape, kind) for s, kind in zip(symbols, kinds, strict=True)}
-        state, peaks = (
-            [np.asarray(starts.get(s.name, 0)) for s in symbols],
-            np.zeros((len(symbols), self.shape[1])),
-        )
-        with np.errstate(all="ignore"):
-            for t in range(self.shape[0] if symbols else 0):
-                now = {key: values[t] for key, values in given.items()} | {rule.weight: weights}
-                decayed = dict(
-                    zip(symbols, decay(now | dict(zip(symbols, state, strict=True))), strict=True)
-                )
-                state = update(now | decayed)
-                for peak, value in zip(peaks, state, strict=True):
-                    np.maximum(peak, np.abs(value), out=peak)
-                for key, value in decayed.items():
-                    seen[key][t] = value
-            (changes,) = evaluator([rule.change])(given | seen | {rule.weight: weights})
-        found = {s.name: peak for s, peak in zip(symbols, peaks, strict=True)}
-        return Outcome(np.nan_to_num(np.broadcast_to(changes, self.shape)), found)
+        def by_class(totals: np.ndarray) -> np.ndarray:
+            return np.abs(totals.reshape(len(_LAGS), -1).sum(axis=1))
 
-    def _drawn(self, draw: Draw) -> np.ndarray:
-        """The same for both arithmetics."""
-        if draw.every:
-            return (
-                np.arange(1, self.shape[0] + 1)[:, None] % min(draw.every, self.shape[0] // 2) == 0
-            ) * 1
-        if draw.symbol not in self._draws:
-            bounds, values = draw.symbol.range, self._rng.random(self.shape)
-            self._draws[draw.symbol] = (
-                values if bounds.real else (values * (bounds.high + 1)).astype(int)
-            )
-        return self._draws[draw.symbol]
+        exact, own, gross = (v.sum(axis=0) * is_counted for v in (wanted, found, np.abs(wanted)))
+        worst = by_class(own - exact).max() / (by_class(gross).max() or 1)
+        return float(max(worst, abs((own - exact) @ exact) / (exact @ exact or 1)))

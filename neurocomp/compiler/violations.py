@@ -21,7 +21,7 @@ def find_violations(
             )
     for population in network.populations:
         name = population.name
-        yield from neuron_violations(network, population, chip, timing)
+        yield from neuron_violations(network, population, chip.of(name), timing)
         delays = {c: timing.wait(c) for c in network.into(name)}
         longest = max([*delays.values(), timing.bias_wait(name) * bool(network.bias(name).any())])
         if longest > chip.synapse.max_delay:

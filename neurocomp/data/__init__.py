@@ -1,5 +1,6 @@
 """Inputs and labels: files, event recordings and spike encoders."""
 
+from neurocomp.data.arrays import mosaic
 from neurocomp.data.encoders import delta, latency, rate, regular
 from neurocomp.data.events import from_events
 from neurocomp.data.files import read_array, read_input, read_labels
@@ -10,6 +11,7 @@ __all__ = [
     "delta",
     "from_events",
     "latency",
+    "mosaic",
     "rate",
     "read_array",
     "read_input",

@@ -121,3 +121,13 @@ def sample_batches(inputs: Mapping[str, Values], values_per_step: int) -> list[s
     steps, samples = extent(inputs)
     size = max(1, (1 << 24) // (steps * values_per_step))
     return [slice(start, start + size) for start in range(0, samples, size)]
+
+
+def mosaic(fields: np.ndarray, side: int = 10) -> np.ndarray:
+    """The first of [fields, height, width], or of flat square ones, as tiles with NaN between."""
+    if fields.ndim == 2:
+        fields = fields.reshape(len(fields), math.isqrt(fields.shape[1]), -1)
+    side = min(side, math.isqrt(len(fields)))
+    tiles = fields[: side**2].reshape(side, side, *fields.shape[1:]).astype(float)
+    framed = np.pad(tiles, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)
+    return framed.swapaxes(1, 2).reshape(side * framed.shape[2], -1)[:-1, :-1]

@@ -90,3 +90,13 @@ def held(values: Values, period: int) -> Values:
         return given[np.array(steps) // period - first]
 
     return Stream(make, range(len(values) * period), range(values.shape[1]), values.shape[2:])
+
+
+def picked(values: Values, chosen: np.ndarray) -> Stream:
+    """Some samples of [steps, samples, size]."""
+
+    def make(steps: range, samples: range) -> np.ndarray:
+        parts = (values[as_slice(steps), at : at + 1] for at in chosen[as_slice(samples)])
+        return np.concatenate([np.asarray(part) for part in parts], axis=1)
+
+    return Stream(make, range(len(values)), range(len(chosen)), values.shape[2:])

@@ -67,11 +67,3 @@ def _mnist(folder: Path, part: str, count: int | None) -> Digits:
             f"{folder}: its {part} files are not images of 28x28 with their digits"
         )
     return Digits(images.reshape(len(images), -1), labels.astype(int), 255)
-
-
-def mosaic(weights: np.ndarray, side: int = 10) -> np.ndarray:
-    """The first cells' weights as square tiles."""
-    pixels, side = math.isqrt(weights.shape[1]), min(side, math.isqrt(len(weights)))
-    tiles = weights[: side**2].reshape(side, side, pixels, pixels)
-    framed = np.pad(tiles, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)
-    return framed.swapaxes(1, 2).reshape(side * (pixels + 1), -1)

@@ -76,7 +76,7 @@ def run_once(arm: Arm, rng: np.random.Generator, options: Options) -> Run:
     is_right = (votes.argmax(axis=1) == test.labels) & votes.any(axis=1)
     return Run(
         {"accuracy": float(is_right.mean()), "cells": cells},
-        digits.mosaic(runner.weights["fields"]),
+        nc.data.mosaic(runner.weights["fields"]),
     )
 
 

@@ -91,7 +91,8 @@ def run_once(arm: Arm, rng: np.random.Generator, options: Options) -> Run:
     answers = nc.run(runner.model, x, summed=True).output[0].argmax(axis=1)
     changes = runner.weights["fields"] - nc.Runner(model).weights["fields"]
     return Run(
-        {"accuracy": float((answers == test.labels).mean()), "cells": cells}, digits.mosaic(changes)
+        {"accuracy": float((answers == test.labels).mean()), "cells": cells},
+        nc.data.mosaic(changes),
     )
 
 

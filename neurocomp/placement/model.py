@@ -37,7 +37,8 @@ def core_of(program: Program) -> CoreLimits:
 def synapse_bits(program: Program, synapses: Synapses, storage: Storage) -> int:
     """A sparse synapse also names its neuron."""
     index = math.ceil(math.log2(core_of(program).neurons)) * (storage == "sparse")
-    return program.profile.synapse.weight_bits + index + learning_bits(synapses, "synapse")
+    weight = program.profile.of(synapses.target).synapse.weight_bits
+    return weight + index + learning_bits(synapses, "synapse")
 
 
 def learning_bits(synapses: Synapses, side: str) -> int:
@@ -191,7 +192,7 @@ def accumulators(layer: Layer, bundles: list[Bundle]) -> int:
 
 def neuron_bytes(program: Program, layer: Layer, bundles: list[Bundle]) -> float:
     """Its state and accumulators, and the constants that it does not share with its layer."""
-    limits = program.profile
+    limits = program.profile.of(layer.name)
     words = len(layer.neuron.states) + sum(bool(np.ptp(v)) for v in layer.parameters.values())
     sums = accumulators(layer, bundles) * limits.synapse.accumulator_bits
     return (words * limits.neuron.state_bits + sums) / 8

@@ -106,7 +106,7 @@ class Program:
         }
 
     def voltage_unit(self, layer: str) -> np.ndarray:
-        return self.layer(layer).unit / 2**self.profile.neuron.input_shift
+        return self.layer(layer).unit / 2 ** self.profile.of(layer).neuron.input_shift
 
     def signal_unit(self, layer: str, signal: str) -> np.ndarray:
         """What 1 is worth in one of a neuron's probes."""

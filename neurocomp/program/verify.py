@@ -116,7 +116,8 @@ def _verify_layer(layer: Layer, decay_groups: int) -> None:
 
 def _verify_synapses(program: Program, synapses: Synapses) -> float:
     """Returns the largest magnitude that the synapses can deliver."""
-    name, limits = synapses.connection or f"bias of {synapses.target}", program.profile.synapse
+    name = synapses.connection or f"bias of {synapses.target}"
+    limits = program.profile.of(synapses.target).synapse
     connection, mantissas = program.connections.get(synapses.connection), synapses.mantissas
     require(connection or synapses.source in (None, synapses.target), f"{name}: has no connection")
     columns, target = program.sources(synapses), program.layer(synapses.target)

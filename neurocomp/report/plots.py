@@ -1,76 +1,163 @@
-"""Float against fixed point, as matplotlib figures. Users' names stay out of them."""
+"""Float against fixed point, as matplotlib figures that stay readable on a phone."""
 
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from neurocomp.data.arrays import mosaic
 from neurocomp.storage import atomic_write
-from neurocomp.validation.verdict import LayerComparison, LearningComparison
+from neurocomp.validation.rule_errors import Window
+from neurocomp.validation.search import BitSearch
+from neurocomp.validation.totals import Trajectory
+from neurocomp.validation.verdict import LayerComparison
 
-_BOTH, _FLOAT, _FIXED = "#8a8f98", "#0072b2", "#d55e00"
-_MOST_POINTS = 5_000
-
-
-def _panels() -> tuple[Figure, Any, Any]:
-    figure = Figure(figsize=(9, 3.2), layout="constrained")
-    wide, square = figure.subplots(1, 2, width_ratios=(2, 1))
-    return figure, wide, square
+GREY, _FLOAT, _FIXED = "#8a8f98", "#0072b2", "#d55e00"
+_STYLES = {"color": _FLOAT, "label": "float"}, {"color": _FIXED, "label": "fixed point", "ls": "--"}
+_MOST_POINTS, _MOST_STEPS = 3_000, 150
 
 
-def _against(axes: Any, exact: np.ndarray, fixed: np.ndarray, title: str) -> None:
-    shown = np.random.default_rng(0).permutation(exact.size)[:_MOST_POINTS]
-    axes.scatter(exact.ravel()[shown], fixed.ravel()[shown], s=8, color=_FLOAT, alpha=0.5, lw=0)
-    middle = float(exact.mean())
-    axes.axline((middle, middle), slope=1, color=_BOTH, linewidth=0.8, zorder=0)
+def panel(height: float = 3.0) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(4.2, height), layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def as_png(figure: Figure) -> bytes:
+    figure.savefig(png := BytesIO(), format="png", dpi=140)
+    return png.getvalue()
+
+
+def write_figure(figure: Figure, path: Path) -> None:
+    with atomic_write(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
+
+
+def _legend(figure: Figure) -> Figure:
+    figure.legend(ncols=3, loc="outside upper center", frameon=False, fontsize=9, columnspacing=1)
+    return figure
+
+
+def plot_against(exact: np.ndarray, fixed: np.ndarray) -> Figure:
+    figure, axes = panel()
+    shown = np.random.default_rng(0).choice(exact.size, min(exact.size, _MOST_POINTS), False)
+    axes.scatter(exact.flat[shown], fixed.flat[shown], s=12, color=_FLOAT, alpha=0.5, lw=0)
+    middle = float(np.nan_to_num(exact.mean(), posinf=0, neginf=0))
+    axes.axline((middle, middle), slope=1, color=GREY, linewidth=0.8, zorder=0)
     axes.locator_params(nbins=4)
-    axes.set(xlabel="float", ylabel="fixed point", title=title)
+    axes.set(xlabel="float", ylabel="fixed point")
+    return figure
 
 
-def plot_layer(layer: LayerComparison) -> Figure:
-    figure, raster, rates = _panels()
-    exact, fixed = layer.float_raster, layer.fixed_raster
+def plot_raster(rasters: np.ndarray) -> Figure:
+    (figure, axes), (exact, fixed) = panel(), rasters[:, :_MOST_STEPS]
+    steps, neurons = exact.shape
     for spikes, colour, label in (
-        (exact & fixed, _BOTH, "both"),
+        (exact & fixed, GREY, "both"),
         (exact & ~fixed, _FLOAT, "float only"),
         (fixed & ~exact, _FIXED, "fixed point only"),
     ):
-        raster.scatter(*np.nonzero(spikes), s=9, marker="s", color=colour, label=label, lw=0)
-    steps, neurons = exact.shape
-    raster.set(xlabel="step", ylabel="neuron", xlim=(-1, steps), ylim=(-1, neurons))
-    raster.set_title("First sample", loc="left")
-    raster.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 0.98), frameon=False, fontsize=9)
-    _against(rates, layer.float_rates, layer.fixed_rates, "Spikes per step, by neuron")
-    return figure
+        size = np.clip(400 / max(steps, neurons), 3, 16)
+        axes.scatter(*np.nonzero(spikes), s=size, marker="s", color=colour, label=label, lw=0)
+    axes.set(xlabel="step", ylabel="neuron", xlim=(-1, steps), ylim=(-1, neurons))
+    axes.locator_params(integer=True)
+    return _legend(figure)
 
 
-def plot_learning(learning: LearningComparison) -> Figure:
-    figure, histogram, changes = _panels()
-    exact, fixed = learning.float_change.ravel(), learning.fixed_change.ravel()
-    bins = np.histogram_bin_edges(np.concatenate([exact, fixed]), 30)
-    histogram.hist(exact, bins, histtype="step", color=_FLOAT, label="float")
-    histogram.hist(fixed, bins, histtype="step", color=_FIXED, label="fixed point")
-    histogram.set(xlabel="weight change", ylabel="synapses")
-    histogram.legend(frameon=False)
-    _against(changes, exact, fixed, "Weight change, by synapse")
-    return figure
+def plot_voltage(layer: LayerComparison) -> Figure:
+    (figure, axes), voltages = panel(), layer.voltages[:, :_MOST_STEPS]
+    neuron = np.abs(voltages[0] - voltages[1]).sum(axis=0).argmax()
+    for values, style in zip(voltages[..., neuron], _STYLES, strict=True):
+        axes.plot(values, linewidth=1.2, **style)
+    axes.set(xlabel="step", ylabel=f"neuron {neuron}")
+    return _legend(figure)
 
 
-def write_pictures(pictures: Mapping[str, np.ndarray], path: Path) -> None:
+def plot_weights(exact: np.ndarray, fixed: np.ndarray) -> Figure:
+    figure, axes = panel()
+    values = [np.nan_to_num(w.ravel()[:: 1 + w.size // 1_000_000]) for w in (exact, fixed)]
+    bins = np.histogram_bin_edges(np.concatenate(values).astype(float), 41)
+    for own, style in zip(values, _STYLES, strict=True):
+        axes.stairs(np.histogram(own, bins)[0] / own.size, bins, linewidth=1.3, **style)
+    axes.set(xlabel="weight", ylabel="share of the synapses")
+    axes.locator_params(nbins=5)
+    return _legend(figure)
+
+
+def plot_learning(trajectory: Trajectory) -> Figure:
+    figure, axes = panel()
+    styles = *_STYLES, {"color": GREY, "label": "difference"}
+    for sizes, style in zip(np.transpose(trajectory.sizes), styles, strict=True):
+        axes.plot(trajectory.steps, sizes, **style)
+    axes.set(xlabel="step", ylabel="change of the weights (rms)")
+    axes.locator_params(nbins=5)
+    return _legend(figure)
+
+
+def plot_trajectories(trajectory: Trajectory) -> Figure:
+    figure, axes = panel()
+    for weights, style in zip(np.swapaxes(trajectory.followed, 0, 1), _STYLES, strict=True):
+        for line in axes.plot(trajectory.steps, weights, linewidth=1, **style)[1:]:
+            line.set_label("_")
+    axes.set(xlabel="step", ylabel="weight")
+    axes.locator_params(nbins=5)
+    return _legend(figure)
+
+
+def plot_window(window: Window) -> Figure:
+    figure, axes = panel()
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    for changes, style in zip((window.float_changes, window.fixed_changes), _STYLES, strict=True):
+        axes.plot(window.intervals, changes, marker=".", **style)
+    axes.set(xlabel="steps from the pre to the post spike", ylabel="mean change")
+    return _legend(figure)
+
+
+def plot_fields(exact: np.ndarray, fixed: np.ndarray) -> Figure:
+    """Each is [neurons, height, width]."""
+    return plot_pictures({"float": mosaic(exact, 5), "fixed point": mosaic(fixed, 5)}, 2.1)
+
+
+def plot_pictures(pictures: Mapping[str, np.ndarray], width: float = 4) -> Figure:
     """Side by side under their titles, on one scale."""
-    figure = Figure(figsize=(4 * len(pictures), 4.2), layout="constrained")
+    figure = Figure(figsize=(width * len(pictures), width + 0.9), layout="constrained")
     values = np.concatenate([picture.ravel() for picture in pictures.values()])
     low, high = np.nanquantile(values, [0.001, 0.999])
     end = max(-low, high)
-    scale = ("RdBu_r", -end, end) if low < 0 else ("Greys", 0, high)
+    colours, low, high = ("RdBu_r", -end, end) if low < 0 else ("Greys", 0, high)
     panels = np.ravel(figure.subplots(1, len(pictures)))
     for axes, (title, picture) in zip(panels, pictures.items(), strict=True):
-        image = axes.imshow(
-            picture, scale[0], vmin=scale[1], vmax=scale[2], interpolation="nearest"
-        )
-        axes.set(title=title, xticks=[], yticks=[], facecolor=_BOTH)
-    figure.colorbar(image, ax=panels, shrink=0.8)
-    with atomic_write(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
+        image = axes.imshow(picture, colours, vmin=low, vmax=high, interpolation="nearest")
+        axes.set(xticks=[], yticks=[], facecolor=GREY)
+        axes.set_title(title, fontsize=10)
+    figure.colorbar(image, ax=panels, location="bottom", shrink=0.6, aspect=30)
+    return figure
+
+
+def plot_front(search: BitSearch) -> Figure:
+    has_energy, has_labels = (
+        v is not None for v in (search.points[0].energy, search.points[0].accuracy)
+    )
+    figure = Figure(figsize=(4.2 * (1 + has_energy), 3.4), layout="constrained")
+    panels = np.ravel(figure.subplots(1, 1 + has_energy, sharey=True))
+    groups = (
+        ([p for p in search.points if p.passed], "passes", {"color": _FLOAT, "s": 18}),
+        ([p for p in search.points if not p.passed], "fails", {"color": _FIXED, "marker": "x"}),
+        (search.front, "front", {"s": 90, "facecolors": "none", "edgecolors": GREY}),
+        ([search.chosen] * bool(search.chosen), "chosen", {"color": "black", "marker": "*"}),
+    )
+    for axes, label in zip(panels, ("memory (KiB)", "estimated µJ a sample"), strict=False):
+        for points, name, style in groups:
+            is_first = axes is panels[0]
+            xs = [p.bytes / 1024 if is_first else 1e6 * (p.energy or 0) for p in points if p]
+            ys = [100 * (p.error if p.accuracy is None else p.accuracy) for p in points if p]
+            axes.scatter(xs, ys, label=name if is_first else None, **style)
+        axes.set(xlabel=label)
+        axes.locator_params(nbins=5)
+    panels[0].set(ylabel="accuracy (%)" if has_labels else "distance from float (%)")
+    figure.legend(ncols=4, loc="outside upper center", frameon=False, columnspacing=0.8)
+    return figure

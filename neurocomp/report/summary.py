@@ -69,7 +69,7 @@ def _add_integers(summary: dict[str, Any], program: Program) -> None:
     for row in summary["connections"]:
         parts = [s for s in program.synapses if s.connection == row["name"]]
         synapses = parts[0]
-        row.update(bits=program.profile.synapse.weight_bits, copies=len(parts))
+        row.update(bits=program.profile.of(synapses.target).synapse.weight_bits, copies=len(parts))
         row.update(sign=synapses.sign_mode, exponent=synapses.exponent, wait=synapses.delay)
         row["error"] = errors.get(row["name"], 0.0)
         row["chip_rule"] = None

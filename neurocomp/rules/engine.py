@@ -18,7 +18,7 @@ TraceName = Literal["x1", "x2", "y1", "y2", "y3"]
 
 MAX_TRACE = 127
 MAX_TAU = 2**16 - 1
-MAX_MANTISSA = 7
+MAX_MANTISSA = 7  # Lava's parser would halve a -8, which rounds products differently
 FRACTION_BITS = 7  # a weight change is summed with this many bits below the weight's lowest
 EXPONENTS = range(-FRACTION_BITS, 9)
 TAGS = sorted({m << e for m in range(1, MAX_MANTISSA + 1) for e in range(5)})
@@ -92,7 +92,7 @@ class EngineRule:
             and self.tag in (0, *TAGS)
             and self.terms
             and all(
-                -MAX_MANTISSA - 1 <= t.mantissa <= MAX_MANTISSA
+                abs(t.mantissa) <= MAX_MANTISSA
                 and t.exponent in EXPONENTS
                 and t.gate in GATES
                 and len(t.factors) <= MAX_FACTORS
@@ -108,6 +108,11 @@ class EngineRule:
     def _timed_gates(self) -> set[str]:
         gates = {term.gate for term in self.terms} | ({"u0"} if self.tag else set())
         return gates - {"x0", "y0"}
+
+    @property
+    def period(self) -> int:
+        """The steps between two in which the terms without a spike act."""
+        return math.prod(2 ** int(gate[1:]) for gate in self._timed_gates)
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -184,8 +189,9 @@ class EngineRule:
         for own_seed, pace in ((seed, 2), (seed + 2, 2), (2, 1)):
             stream = np.random.Generator(np.random.PCG64(own_seed).advance(1 + pace * first))
             columns.append(stream.random(pace * steps)[pace - 1 :: pace])
-        period = math.prod(2 ** int(gate[1:]) for gate in self._timed_gates)
-        return np.stack([*columns, np.arange(first + 1, first + 1 + steps) & period - 1 == 0], 1)
+        return np.stack(
+            [*columns, np.arange(first + 1, first + 1 + steps) & self.period - 1 == 0], 1
+        )
 
 
 def _sum(products: list[Expr]) -> Expr:

@@ -1,6 +1,8 @@
 """A program against the float network that it came from."""
 
-from neurocomp.validation.compare import validate
-from neurocomp.validation.verdict import Report, Tolerances
+from neurocomp.validation.interface import validate
+from neurocomp.validation.report import Report
+from neurocomp.validation.search import search_bits
+from neurocomp.validation.tolerances import Tolerances
 
-__all__ = ["Report", "Tolerances", "validate"]
+__all__ = ["Report", "Tolerances", "search_bits", "validate"]

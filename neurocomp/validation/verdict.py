@@ -1,25 +1,20 @@
-"""What a validation measured, and what that comes to."""
+"""What a comparison measured, and what that comes to."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from neurocomp.program import Program
-from neurocomp.results import describe_overflows
-from neurocomp.storage import PathLike
+from neurocomp.validation.measures import drop_interval, share_interval
+from neurocomp.validation.rule_errors import Window
+from neurocomp.validation.totals import Trajectory
 
-
-@dataclass(frozen=True)
-class Tolerances:
-    """The most by which fixed point may differ from float. Each is a fraction."""
-
-    accuracy_drop: float = 0.01
-    activity: float = 0.15
-    learning_activity: float = 0.25  # wider, since weight changes are rounded at random
-    weight_change: float = 0.5
+_VERBS = {"accuracy": "drops by", "spike timing": "differs by", "predictions": "differ in"}
+_SILENT, _RUNAWAY = 0.1, 2.0  # times the float rate
 
 
 @dataclass(frozen=True)
@@ -28,107 +23,103 @@ class Check:
     measure: str
     value: float
     limit: float
+    floor: float | None = None  # how far noise moves the float network from itself
 
     @property
     def passed(self) -> bool:
         return self.value <= self.limit
 
+    @property
+    def strain(self) -> float:
+        """Its value in limits."""
+        return self.value / (self.limit or 1e-9)
+
+    @property
+    def statement(self) -> str:
+        verb = _VERBS.get(self.measure, "differ by")
+        return f"{self.subject}: {self.measure} {verb} {self.value:.1%}"
+
     def __str__(self) -> str:
-        return f"{self.subject}: {self.measure} {self.value:.1%} (limit {self.limit:.1%})"
+        floor = "" if self.floor is None else f", noise floor {self.floor:.1%}"
+        return f"{self.statement} (limit {self.limit:.1%}{floor})"
 
 
 @dataclass(frozen=True, eq=False)
 class LayerComparison:
+    """Each array has the float run's values, then the fixed-point run's."""
+
     name: str
-    float_rates: np.ndarray  # spikes per step, by neuron
-    fixed_rates: np.ndarray
-    float_raster: np.ndarray  # a corner of the first sample, [steps, neurons]
-    fixed_raster: np.ndarray
-
-    def figures(self) -> dict[str, float]:
-        return {
-            "float_rate": float(self.float_rates.mean()),
-            "fixed_rate": float(self.fixed_rates.mean()),
-        }
-
-
-@dataclass(frozen=True, eq=False)
-class LearningComparison:
-    name: str
-    float_change: np.ndarray
-    fixed_change: np.ndarray
+    rates: np.ndarray  # spikes a step, or the mean membrane: [2, neurons]
+    rasters: np.ndarray | None  # a corner of the first sample, [2, steps, neurons]
+    voltages: np.ndarray
 
     @property
-    def correlation(self) -> float | None:
-        if not np.ptp(self.float_change) or not np.ptp(self.fixed_change):
-            return None
-        return float(np.corrcoef(self.float_change.ravel(), self.fixed_change.ravel())[0, 1])
+    def symptom(self) -> Literal["silent", "runaway"] | None:
+        exact, fixed = np.abs(self.rates).mean(axis=1)
+        return (
+            "silent" if fixed < _SILENT * exact else "runaway" if fixed > _RUNAWAY * exact else None
+        )
 
 
 @dataclass(frozen=True)
 class TaskComparison:
+    """The intervals hold the true value with 95% confidence."""
+
     float_accuracy: float
     fixed_accuracy: float
+    drop: float
     agreement: float
+    float_interval: tuple[float, float]
+    fixed_interval: tuple[float, float]
+    drop_interval: tuple[float, float]
+
+    @classmethod
+    def of(cls, right: Mapping[tuple[bool, bool], int], agreed: int) -> TaskComparison:
+        total, both = sum(right.values()), right[True, True]
+        lost, gained = right[True, False], right[False, True]
+        return cls(
+            (both + lost) / total,
+            (both + gained) / total,
+            (lost - gained) / total,
+            agreed / total,
+            share_interval(both + lost, total),
+            share_interval(both + gained, total),
+            drop_interval(lost, gained, total),
+        )
+
+    def __str__(self) -> str:
+        low, high = (100 * end for end in self.drop_interval)
+        return (
+            f"Accuracy is {self.float_accuracy:.2%} in float and {self.fixed_accuracy:.2%} in "
+            f"fixed point, a drop of {low:.2f} to {high:.2f} points with 95% confidence. "
+            f"{self.agreement:.2%} of the predictions agree."
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report:
+class Comparison:
     program: Program
     steps: int
     samples: int
     checks: tuple[Check, ...]
-    gaps: tuple[str, ...]  # why there was nothing to compare
+    gaps: tuple[str, ...]  # why there was too little to compare
     layers: tuple[LayerComparison, ...]
-    learning: tuple[LearningComparison, ...]
+    learning: tuple[Trajectory, ...]
+    windows: dict[str, Window]
     task: TaskComparison | None
     overflows: dict[str, int]
+    output_error: float  # the distance of the first output's sums
+    learned: Program
+
+    @property
+    def failures(self) -> list[Check]:
+        """The worst first."""
+        return sorted((c for c in self.checks if not c.passed), key=lambda c: -c.strain)
 
     @property
     def verdict(self) -> Literal["passed", "failed", "inconclusive"]:
-        if not all(check.passed for check in self.checks):
-            return "failed"
-        return "inconclusive" if self.gaps else "passed"
+        return "failed" if self.failures else "inconclusive" if self.gaps else "passed"
 
     @property
     def passed(self) -> bool:
         return self.verdict == "passed"
-
-    @property
-    def reasons(self) -> list[str]:
-        failures = [str(check) for check in self.checks if not check.passed]
-        if failures and self.overflows:
-            failures.append(describe_overflows(self.overflows))
-        return [*failures, *self.gaps] or [f"all {len(self.checks)} checks are within their limits"]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "passed": self.passed,
-            "verdict": self.verdict,
-            "reasons": self.reasons,
-            "profile": self.program.profile.name,
-            "steps": self.steps,
-            "samples": self.samples,
-            "checks": [asdict(check) | {"passed": check.passed} for check in self.checks],
-            "task": self.task and asdict(self.task),
-            "layers": {layer.name: layer.figures() for layer in self.layers},
-            "learning": {c.name: {"correlation": c.correlation} for c in self.learning},
-            "overflows": self.overflows,
-        }
-
-    def write_html(self, path: PathLike) -> None:
-        """One self-contained page that opens offline."""
-        from neurocomp.report.page import write_page
-
-        write_page(self, path)
-
-    def __repr__(self) -> str:
-        lines = [f"Validation on {self.program.profile.name}: {self.verdict}"]
-        if task := self.task:
-            lines.append(
-                f"accuracy: {task.float_accuracy:.2%} float, {task.fixed_accuracy:.2%} fixed"
-            )
-        lines += [f"{'ok  ' if check.passed else 'FAIL'} {check}" for check in self.checks]
-        if self.overflows:
-            lines.append(describe_overflows(self.overflows))
-        return "\n  ".join([*lines, *self.gaps])

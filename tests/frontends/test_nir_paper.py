@@ -72,7 +72,7 @@ def test_nmnist(reset, counts, spikes):
     assert nc.run(program, x).output.sum(axis=(0, 1)).argmax() == 4
     # Without calibration, neurons that never leak sink to the end of their range, to no effect.
     for each in (program, nc.compile(network, "loihi2", input_range=(0, 4))):
-        report = nc.validate(each, x, labels=[4])
+        report = nc.validate(each, x, labels=[4], tolerances=nc.Tolerances(fewest_samples=1))
         assert report.passed and report.task.fixed_accuracy == 1
 
 

@@ -70,5 +70,5 @@ def test_fixed_point_stays_near_float(name, calibrated, tmp_path):
     options |= {"calibration": random_input(case, 9)} if calibrated else {}
     nc.compile(network, "loihi2", **options).save(tmp_path / "net.ncp")
     program, x = nc.load(tmp_path / "net.ncp"), random_input(case)
-    report = nc.validate(program, x)
+    report = nc.validate(program, x, tolerances=nc.Tolerances(fewest_spikes=1))
     assert report.passed and not report.overflows, report

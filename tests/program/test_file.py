@@ -83,7 +83,7 @@ def test_damage_gives_an_error_or_nothing_at_all(path, program, spikes):
         (lambda d: d["synapses"][0].update(exponent=70), "do not fit the profile"),
         (lambda d: d["synapses"][0].update(mantissas=d["synapses"][1]["mantissas"]), "has shape"),
         (lambda d: d["synapses"][0].update(source="lif1"), "structure"),
-        (lambda d: d["synapses"][0]["rule"]["terms"][0].update(mantissa=99), "cannot hold"),
+        (lambda d: d["synapses"][0]["rule"]["terms"][0].update(mantissa=-8), "cannot hold"),
         (lambda d: d["synapses"][0]["rule"]["terms"][0].update(gate="print(1)"), "cannot hold"),
         (lambda d: d["layers"][0]["neuron"]["spike"].append(["save", 0]), "unknown operation"),
         (lambda d: d["formats"]["input"].update(high=5), "input format"),

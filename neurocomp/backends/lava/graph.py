@@ -200,7 +200,7 @@ class Graph:
         options = {
             "weights": weights,
             "weight_exp": synapses.exponent,
-            "num_weight_bits": self.program.profile.synapse.weight_bits,
+            "num_weight_bits": self.program.profile.of(synapses.target).synapse.weight_bits,
             "sign_mode": SignMode[synapses.sign_mode.upper()],
             "num_message_bits": MAX_PAYLOAD.bit_length() + 1 if graded else 0,
         }

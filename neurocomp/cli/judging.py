@@ -1,0 +1,110 @@
+"""The commands that compare a program with its float network."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import neurocomp as nc
+from neurocomp.cli.commands import NOT_PASSED, app
+from neurocomp.cli.files import check_destination, check_figure, open_program, read_input
+from neurocomp.cli.options import (
+    Backend,
+    DataOptions,
+    InputFile,
+    Json,
+    PlotFile,
+    Seed,
+    output_option,
+    with_groups,
+)
+from neurocomp.cli.terminal import print_json
+
+_Program = Annotated[Path, typer.Argument(metavar="PROGRAM", help="A .ncp program.")]
+_Labels = Annotated[Path | None, typer.Option(help="One class for each sample.")]
+_Learn = Annotated[bool, typer.Option("--learn", help="Compare what is learned too.")]
+_Tolerances = Annotated[
+    list[str] | None,
+    typer.Option("--tolerance", metavar="KEY=VALUE", help="As in accuracy_drop=0.003 or layers=0."),
+]
+
+
+@app.command()
+@with_groups
+def validate(
+    program: _Program,
+    input_file: InputFile,
+    data: DataOptions,
+    labels: _Labels = None,
+    learn: _Learn = False,
+    report: Annotated[Path | None, typer.Option(help="The HTML report to write.")] = None,
+    tolerances: _Tolerances = None,
+    explain: Annotated[bool, typer.Option(help="Find causes, and try changes.")] = True,
+    backend: Backend = "cpu",
+    seed: Seed = None,
+    as_json: Json = False,
+) -> None:
+    """Compare a program with its float network. Exit status 1 if it does not pass."""
+    if report:
+        check_destination(report, program, input_file, labels)
+    given, limits = _read(program, input_file, data, labels, learn), _parsed(tolerances)
+    outcome = nc.validate(*given, learn, backend, seed, limits, progress=True, explain=explain)
+    if report:
+        outcome.write_html(report)
+    _finish(outcome, outcome.passed, [report], as_json)
+
+
+@app.command()
+@with_groups
+def search(
+    program: _Program,
+    input_file: InputFile,
+    data: DataOptions,
+    output: Annotated[Path | None, output_option("The .toml profile to write.")] = None,
+    labels: _Labels = None,
+    learn: _Learn = False,
+    plot: PlotFile = None,
+    tolerances: _Tolerances = None,
+    seed: Seed = None,
+    as_json: Json = False,
+) -> None:
+    """Find the fewest bits for each layer with which a program still passes its validation."""
+    if output:
+        check_destination(output, program, input_file, labels)
+    check_figure(plot)
+    given, limits = _read(program, input_file, data, labels, learn), _parsed(tolerances)
+    found = nc.search_bits(*given, learn, seed, limits, progress=True)
+    if plot:
+        from neurocomp.report.plots import write_figure
+
+        write_figure(found.figure(), plot)
+    if output and found.chosen:
+        found.write_profile(output)
+    _finish(found, bool(found.chosen), [output if found.chosen else None, plot], as_json)
+
+
+def _read(
+    path: Path, input_file: Path, data: DataOptions, labels: Path | None, learn: bool
+) -> tuple["nc.Program", Any, Any]:
+    x, _ = read_input(input_file, program := open_program(path), data, learn)
+    return program, x, nc.data.read_labels(labels) if labels else None
+
+
+def _parsed(texts: list[str] | None) -> "nc.Tolerances":
+    values: dict[str, float] = {}
+    for key, _, text in (each.lower().partition("=") for each in texts or ()):
+        try:
+            number = float({"true": "1", "false": "0"}.get(text.strip(), text))
+        except ValueError:
+            raise nc.NeurocompError(f"--tolerance {key}: needs = and a number, as 0.01") from None
+        values[key.strip().replace("-", "_")] = int(number) if number.is_integer() else number
+    return nc.Tolerances.from_table(values)
+
+
+def _finish(result: Any, passed: bool, written: list[Path | None], as_json: bool) -> None:
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print(result, *(f"Wrote {path}" for path in written if path), sep="\n")
+    if not passed:
+        raise typer.Exit(NOT_PASSED)

@@ -21,6 +21,7 @@ benchmark: $(VENV)/ready $(PEERS)/ready
 	$(BIN)/python benchmarks/run.py --brian-python $(PEERS)/bin/python
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/rules.py
+	$(BIN)/python benchmarks/validation.py
 	$(BIN)/python benchmarks/import_size.py dense
 	$(BIN)/python benchmarks/import_size.py convolutional
 	$(BIN)/python benchmarks/placement.py

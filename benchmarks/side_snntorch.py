@@ -1,6 +1,6 @@
 """snntorch, in every setting that could be its fastest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import snntorch as snn
@@ -23,7 +23,8 @@ def build(workload: Workload) -> nn.Sequential:
     return model
 
 
-def inference(workload: Workload) -> None:
+def passes(workload: Workload, repeats: int) -> Iterator[tuple[str, list[float], float]]:
+    """Each setting, its seconds and its output's spikes."""
     model, x = build(workload), torch.from_numpy(workload.spikes)
 
     def run(step: Callable[[torch.Tensor], torch.Tensor], batches: list[torch.Tensor]) -> float:
@@ -44,8 +45,12 @@ def inference(workload: Workload) -> None:
         ):
             for size in (125, 250, 1000):
                 batches = [batch.contiguous() for batch in x.split(size, dim=1)]
-                seconds, spikes = timed(partial(run, step, batches), 3)
-                report(f"{mode}, batch {size}", seconds, *x.shape[:2], spikes)
+                yield f"{mode}, batch {size}", *timed(partial(run, step, batches), repeats)
+
+
+def inference(workload: Workload) -> None:
+    for setting, seconds, spikes in passes(workload, 3):
+        report(setting, seconds, *workload.spikes.shape[:2], spikes)
 
 
 def learning(workload: Workload) -> None:

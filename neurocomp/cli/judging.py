@@ -22,7 +22,6 @@ from neurocomp.cli.terminal import print_json
 
 _Program = Annotated[Path, typer.Argument(metavar="PROGRAM", help="A .ncp program.")]
 _Labels = Annotated[Path | None, typer.Option(help="One class for each sample.")]
-_Learn = Annotated[bool, typer.Option("--learn", help="Compare what is learned too.")]
 _Tolerances = Annotated[
     list[str] | None,
     typer.Option("--tolerance", metavar="KEY=VALUE", help="As in accuracy_drop=0.003 or layers=0."),
@@ -36,7 +35,7 @@ def validate(
     input_file: InputFile,
     data: DataOptions,
     labels: _Labels = None,
-    learn: _Learn = False,
+    learn: Annotated[bool, typer.Option("--learn", help="Compare what is learned too.")] = False,
     report: Annotated[Path | None, typer.Option(help="The HTML report to write.")] = None,
     tolerances: _Tolerances = None,
     explain: Annotated[bool, typer.Option(help="Find causes, and try changes.")] = True,
@@ -62,7 +61,7 @@ def search(
     data: DataOptions,
     output: Annotated[Path | None, output_option("The .toml profile to write.")] = None,
     labels: _Labels = None,
-    learn: _Learn = False,
+    learn: Annotated[bool, typer.Option(help="Keep what is learned too.")] = True,
     plot: PlotFile = None,
     tolerances: _Tolerances = None,
     seed: Seed = None,

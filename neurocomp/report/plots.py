@@ -37,8 +37,10 @@ def write_figure(figure: Figure, path: Path) -> None:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
 
 
-def _legend(figure: Figure) -> Figure:
-    figure.legend(ncols=3, loc="outside upper center", frameon=False, fontsize=9, columnspacing=1)
+def _legend(figure: Figure, **options: Any) -> Figure:
+    figure.legend(
+        ncols=3, loc="outside upper center", frameon=False, fontsize=9, columnspacing=1, **options
+    )
     return figure
 
 
@@ -65,7 +67,7 @@ def plot_raster(rasters: np.ndarray) -> Figure:
         axes.scatter(*np.nonzero(spikes), s=size, marker="s", color=colour, label=label, lw=0)
     axes.set(xlabel="step", ylabel="neuron", xlim=(-1, steps), ylim=(-1, neurons))
     axes.locator_params(integer=True)
-    return _legend(figure)
+    return _legend(figure, markerscale=5 / np.sqrt(size))
 
 
 def plot_voltage(layer: LayerComparison) -> Figure:

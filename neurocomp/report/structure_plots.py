@@ -1,5 +1,6 @@
 """Plots that name a network's layers. The names are drawn as they are, never as mathematics."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from matplotlib.patches import Patch
 from neurocomp.network import Network
 from neurocomp.placement import Cost
 from neurocomp.placement.model import tile_coordinates
+from neurocomp.profile import System
 from neurocomp.program import Program
 from neurocomp.report.plots import GREY, panel
 from neurocomp.validation.sources import OwnError
@@ -44,19 +46,15 @@ def plot_graph(network: Network, blamed: Collection[str]) -> Figure:
             continue
         start, end = -names.index(source), -names.index(target)
         style: dict[str, Any] = {"arrowstyle": "-|>", "color": "#009e73" if c.rule else "#444444"}
-        ends = (0.0, float(end)), (0.0, float(start))
         if source == target:
-            ends = (0.62, end + 0.2), (0.62, end - 0.2)
-            style |= {"connectionstyle": "arc3,rad=1.8", "shrinkA": 0, "shrinkB": 0}
-        else:
-            style |= {
-                "patchA": boxes[source].get_bbox_patch(),
-                "patchB": boxes[target].get_bbox_patch(),
-            }
-            style["connectionstyle"] = (
-                f"arc3,rad={0 if start - end == 1 else min(1.3, 4 / abs(start - end))}"
-            )
-        axes.annotate("", *ends, arrowprops=style)
+            style |= {"connectionstyle": "arc3,rad=2.5", "shrinkA": 0, "shrinkB": 0}
+            axes.annotate("", (1.08, 1), (1.08, 0), boxes[source], arrowprops=style)
+            continue
+        bend = 0 if start - end == 1 else min(1.3, 4 / abs(start - end))
+        style["patchA"], style["patchB"] = (boxes[n].get_bbox_patch() for n in (source, target))
+        axes.annotate(
+            "", (0, end), (0, start), arrowprops=style | {"connectionstyle": f"arc3,rad={bend}"}
+        )
         if start - end == 1:
             axes.text(
                 0.05, end + 0.5, _short(c.name), va="center", fontsize=8, color=style["color"]
@@ -102,26 +100,31 @@ def plot_cores(program: Program) -> Figure:
     counts = [
         np.bincount(cores, minlength=len(placement.sites)) for cores in placement.cores.values()
     ]
-    owners, side = np.argmax(counts, axis=0), int(np.ceil(np.sqrt(system.cores_per_tile)))
-    within = np.divmod(placement.sites % system.cores_per_chip % system.cores_per_tile, side)
-    rows, columns = (tile_coordinates(placement.sites, system) * (side + 1)).T + within
-    # The chips lie in one long row, which is wrapped to fit.
-    height = -(-system.cores_per_chip // (system.cores_per_tile * system.tiles_per_row)) * (
-        side + 1
-    )
-    width, chips = (system.tiles_per_row + 1) * (side + 1), rows // height
-    across = max(1, round(np.sqrt((chips.max() + 1) * height / width)))
-    rows, columns = chips // across * (height + 2) + rows % height, chips % across * width + columns
-    picture = np.ones(
-        (max(rows.max(), height - 2) + 1, max(columns.max(), width - side - 3) + 1, 4)
-    )
-    picture[rows, columns] = np.array(_COLOURS)[owners % len(_COLOURS)]
+    owners, chips = np.argmax(counts, axis=0), placement.sites.max() // system.cores_per_chip + 1
+    rows, columns = _places(int(chips), system)
+    picture = np.ones((rows.max() + 1, columns.max() + 1, 4))
+    picture[rows, columns, :3] = 0.9
+    picture[rows[placement.sites], columns[placement.sites]] = np.array(_COLOURS)[
+        owners % len(_COLOURS)
+    ]
     figure, axes = panel()
     axes.imshow(picture, interpolation="nearest")
-    axes.spines[:].set(visible=True, color=GREY)
-    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(visible=False)
+    axes.set(xticks=[], yticks=[], xlabel="a square for each core; grey ones are idle")
     names, shown = list(placement.cores), np.unique(owners)[:9]
     handles = [Patch(color=_COLOURS[n % len(_COLOURS)]) for n in shown]
     labels = [f" {_short(names[n])}" for n in shown]
     figure.legend(handles, labels, ncols=3, loc="outside upper center", frameon=False, fontsize=9)
     return figure
+
+
+def _places(chips: int, system: System) -> tuple[np.ndarray, np.ndarray]:
+    """The row and column of each core, with gaps between tiles. The row of chips is wrapped."""
+    cores, side = np.arange(system.cores_per_chip), math.ceil(math.sqrt(system.cores_per_tile))
+    within = np.divmod(cores % system.cores_per_tile, side)
+    rows, columns = tile_coordinates(cores, system).T * (side + 1) + within
+    height, width = rows.max() + 4, columns.max() + 4
+    down, across = np.divmod(
+        np.arange(chips)[:, None], max(1, round(math.sqrt(chips * height / width)))
+    )
+    return (down * height + rows).ravel(), (across * width + columns).ravel()

@@ -47,7 +47,7 @@ class Finding:
     symptoms: dict[str, str]  # by layer, "silent" or "runaway"
     change: str
     program: Program  # with this change, and those of the findings before it
-    before: Check  # the worst
+    before: Check  # the first failure
     after: Check | None  # the same one, unless nothing is left to compare
     verdict: str  # after the change
 

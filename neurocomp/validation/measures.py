@@ -40,9 +40,8 @@ class Distance:
 
     @property
     def value(self) -> float:
-        """A float network that has run off to infinity is as far away as can be."""
-        if not math.isfinite(self.difference):
-            return math.inf
+        if not math.isfinite(self.difference):  # a float voltage has run off
+            return 1.0
         return self.difference / self.magnitude if self.magnitude else 0.0
 
     def __add__(self, other: "Distance") -> "Distance":

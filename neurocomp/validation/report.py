@@ -81,15 +81,8 @@ class Report(Comparison):
             raise AssertionError(repr(self))
 
     def to_dict(self) -> dict[str, Any]:
-        def finite(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: finite(each) for key, each in value.items()}
-            if isinstance(value, list | tuple):
-                return [finite(each) for each in value]
-            return None if isinstance(value, float) and not np.isfinite(value) else value
-
         rates = {x.name: x.rates.mean(axis=1).tolist() for x in self.layers}
-        document = {
+        return {
             "passed": self.passed,
             "verdict": self.verdict,
             "reasons": self.reasons,
@@ -107,7 +100,6 @@ class Report(Comparison):
             "errors": [asdict(error) | {"shares": error.shares} for error in self.errors],
             "provenance": self.provenance,
         }
-        return dict(finite(document))
 
     def figures(self) -> dict[str, Figure]:
         """Every plot, by title."""

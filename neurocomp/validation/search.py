@@ -99,21 +99,18 @@ def search_bits(
     program: Program,
     x: Any,
     labels: Any = None,
-    learn: bool = False,
+    learn: bool | None = None,
     seed: int | None = None,
     tolerances: Tolerances | None = None,
     progress: bool = False,
 ) -> BitSearch:
     """Narrow the widths of `program`'s profile for as long as `nc.validate` would still pass.
 
-    The arguments are those of `nc.validate`. Each choice is compiled with `x` as calibration.
+    The arguments are those of `nc.validate`, but a program that can learn does so by default.
+    Each choice is compiled with `x` as calibration.
     """
-    judge = judge_of("search_bits", program, x, labels, learn, seed, tolerances)
-    has_rule = any(c.rule for c in program.network.connections)
-    require(
-        learn or not has_rule, "the program learns, and bits decide what: pass learn=True (--learn)"
-    )
-    trials, widths = _Trials(judge, program.profile), dict(_own_widths(program))
+    judge = judge_of("search_bits", program, x, labels, learn is None or learn, seed, tolerances)
+    trials, widths = _Trials(judge, program.profile), dict(_own_widths(program, judge.bench.learn))
     knobs = [(name, key) for key in _FEWEST for name in widths if key in widths[name]]
 
     def narrowed(name: str, key: str, bits: int) -> Widths:
@@ -137,11 +134,11 @@ def search_bits(
     )
 
 
-def _own_widths(program: Program) -> Iterator[tuple[str, dict[str, int]]]:
+def _own_widths(program: Program, learn: bool) -> Iterator[tuple[str, dict[str, int]]]:
     """The largest layer first, since what is narrowed first gets the most room for error."""
     for name in sorted(memory := _bits(program), key=lambda name: -memory[name]):
         chip, rules = program.profile.of(name), [c.rule for c in program.network.into(name)]
-        sides = {trace.side for rule in rules if rule for trace in rule.traces}
+        sides = {trace.side for rule in rules if rule and learn for trace in rule.traces}
         keys = ["weight_bits", *["state_bits"] * chip.neuron.programmable]
         keys += ["trace_bits"] * bool(sides - {"synapse"}) + ["tag_bits"] * ("synapse" in sides)
         yield name, {key: getattr(getattr(chip, LAYER_KEYS[key]), key) for key in keys}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from neurocomp.backends.job import Signal
+from neurocomp.errors import require
 from neurocomp.validation.bench import Bench, Model, Stage, plastic_weights
 from neurocomp.validation.measures import Distance, Key, norm_distance, of_sums
 
@@ -92,6 +93,9 @@ class Totals:
         self.learned = second.model
         for signal, a in first.sums.items():
             b = second.sums[signal]
+            require(
+                np.isfinite(a).all(), f"{signal[0]}: grows without limit in float, on this input"
+            )
             for key, distance in of_sums(signal, a, b, bench.steps).items():
                 self.distances[key] += distance
             sums = np.stack([a.sum(axis=0, dtype=float), b.sum(axis=0, dtype=float)])

@@ -113,8 +113,9 @@ class Comparison:
 
     @property
     def failures(self) -> list[Check]:
-        """The worst first."""
-        return sorted((c for c in self.checks if not c.passed), key=lambda c: -c.strain)
+        """The accuracy first, and then the worst."""
+        failed = (check for check in self.checks if not check.passed)
+        return sorted(failed, key=lambda check: (check.measure != "accuracy", -check.strain))
 
     @property
     def verdict(self) -> Literal["passed", "failed", "inconclusive"]:

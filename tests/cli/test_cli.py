@@ -115,6 +115,20 @@ def test_validate_is_a_gate(cli, spikes):
     np.savez("silence.npz", 0 * spikes)
     status, out, _ = cli("validate net.ncp silence.npz")
     assert status == 1 and "inconclusive" in out
+    strict = "--tolerance margin=0 --tolerance Voltage=0 --no-explain"
+    status, out, _ = cli(f"validate net.ncp x.npy {strict}")
+    assert status == 1 and "voltages differ" in out and "Change" not in out
+    for wrong, message in (("voltge=1", "Did you mean 'voltage'"), ("voltage", "needs = and a")):
+        status, _, error = cli(f"validate net.ncp x.npy --tolerance {wrong}")
+        assert status == 2 and message in error
+
+
+def test_search_writes_a_profile_that_passes(cli):
+    status, out, _ = cli("search net.ncp x.npy --no-learn -o lean.toml --plot front.svg --json")
+    assert status == 0 and json.loads(out)["chosen"]["widths"]["lif1"]["weight_bits"] < 8
+    assert Path("front.svg").stat().st_size
+    assert cli("compile net.nir --profile lean.toml --calibration x.npy -o lean.ncp")[0] == 0
+    assert cli("validate lean.ncp x.npy")[0] == 0
 
 
 @pytest.mark.parametrize(

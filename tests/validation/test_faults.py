@@ -91,9 +91,9 @@ def a_state_of_twelve_bits(rng):
 
 @fault("reset", "lif2")
 def a_rewritten_reset(rng):
-    model = Chain([40, 30, 10], [snn.Leaky(0.9), snn.Leaky(0.9, 0.15, reset_delay=False)], False)
+    model = Chain([40, 30, 10], [snn.Leaky(0.9), snn.Leaky(0.9, reset_delay=False)], False)
     set_weights(model.fc1, rng.normal(0.02, 0.12, (30, 40)))
-    set_weights(model.fc2, rng.normal(0.01, 0.2, (10, 30)))
+    set_weights(model.fc2, rng.uniform(2.2, 3, (10, 30)) * np.eye(10, 30))
     return nc.compile(model.network(), "loihi2-stock"), spikes(rng)
 
 

@@ -46,9 +46,7 @@ def test_learning_needs_more_bits_than_inference(tmp_path):
     weights, x = rng.choice([0, 0.2 / 3], (12, 40)), random_spikes(0, 200, 4, 40, 0.15)
     static, plastic = (nc.compile(one_layer(weights, rule=r).network()) for r in (None, rule))
     assert nc.search_bits(static, x).chosen.widths["lif1"]["weight_bits"] == 2
-    with pytest.raises(nc.NeurocompError, match="learn=True"):
-        nc.search_bits(plastic, x)
-    search = nc.search_bits(plastic, x, learn=True)
+    search = nc.search_bits(plastic, x)
     widths = search.chosen.widths["lif1"]
     assert widths["weight_bits"] > 2 and widths["trace_bits"] > 3
     nc.validate(search.program, x, learn=True).assert_passed()

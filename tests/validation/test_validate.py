@@ -137,6 +137,16 @@ def test_what_goes_wrong_in_float_too_is_noted():
     assert "lif1: runs away" in notes and "100% end pinned" in notes
 
 
+def test_a_float_network_that_blows_up_is_named():
+    circuit = nc.Circuit()
+    loop = circuit.population("loop", 1, nc.neurons.linear())
+    circuit.connect(circuit.input("x", 1), loop, [[1.0]])
+    circuit.connect(loop, loop, [[3.0]], delay=1)
+    x = np.ones((200, 1, 1))
+    with pytest.raises(nc.NeurocompError, match="loop: grows without limit in float"):
+        nc.validate(nc.compile(circuit.build(), calibration=x[:3]), x)
+
+
 def test_memory_does_not_grow_with_the_samples(monkeypatch):
     monkeypatch.setattr(bench, "_SUMS_PER_BATCH", 1 << 14)
     program = nc.compile(one_layer(np.random.default_rng(0).uniform(0, 0.3, (64, 20))).network())

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from neurocomp.results import Result
     from neurocomp.runner import Runner
     from neurocomp.runtime import run
-    from neurocomp.validation import Report, Tolerances, search_bits, validate
+    from neurocomp.validation import Report, Tolerances, search_bits, sweep, validate
 
 __version__ = "0.1.0"
 
@@ -49,6 +49,7 @@ __all__ = [
     "rules",
     "run",
     "search_bits",
+    "sweep",
     "validate",
 ]
 
@@ -73,6 +74,7 @@ _HOMES = {
     "read_nir": "frontends.nir.reader",
     "run": "runtime",
     "search_bits": "validation",
+    "sweep": "validation",
     "validate": "validation",
 }
 

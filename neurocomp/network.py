@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from neurocomp.errors import require
+from neurocomp.errors import require, unknown
 from neurocomp.neurons import Neuron
 from neurocomp.rules.definition import OWN_READINGS, Rule
 from neurocomp.rules.plasticity import SPIKES
@@ -295,6 +295,14 @@ class Network:
 
     def with_weights(self, weights: Mapping[str, np.ndarray]) -> Network:
         return self.with_learned(Learned(dict(weights)))
+
+    def with_rules(self, rules: Mapping[str, Rule]) -> Network:
+        """In place of those connections' own. Their factors keep their sources."""
+        names = [c.name for c in self.connections]
+        for name in rules.keys() - names:
+            raise unknown("connection", name, names)
+        connections = (replace(c, rule=rules.get(c.name, c.rule)) for c in self.connections)
+        return replace(self, connections=tuple(connections)) if rules else self
 
     def with_learned(self, learned: Learned) -> Network:
         def states(owner: str) -> dict[str, np.ndarray]:

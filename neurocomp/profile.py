@@ -147,8 +147,8 @@ class Profile(_Section):
                 raise ValueError(f"layers.{name}: {unknown('key', key, LAYER_KEYS)}")
             try:
                 self.of(name)
-            except ValidationError as error:
-                raise ValueError(f"layers.{name}: {describe(error)}") from None
+            except FileError as error:
+                raise ValueError(f"layers.{name}{str(error).removeprefix(self.name)}") from None
         return self
 
     def of(self, layer: str) -> "Profile":
@@ -159,12 +159,14 @@ class Profile(_Section):
         return self.changed(values | {"layers": {}})
 
     def changed(self, values: Mapping[str, Any]) -> "Profile":
-        """With other values, for keys such as "synapse.weight_bits"."""
+        """With other values, for keys such as "synapse.weight_bits" or "layers.NAME.state_bits"."""
         document = self.model_dump()
         for key, value in values.items():
-            section, _, name = key.rpartition(".")
-            (document[section] if section else document)[name] = value
-        return Profile(**document)
+            section, _, rest = key.partition(".")
+            layer, _, name = rest.rpartition(".")
+            own = {layer: {name: value}} if layer else {name: value}
+            document = _merged(document, {section: own}) if rest else document | {key: value}
+        return _validated(document, self.name)
 
     def write(self, path: PathLike) -> None:
         """A TOML file that needs no other, and takes its name from `path`."""
@@ -190,10 +192,14 @@ def as_profile(given: PathLike | Profile) -> Profile:
 
 def load_profile(name_or_path: PathLike) -> Profile:
     path = _locate(name_or_path, Path())
+    return _validated(_read(path, ()), path)
+
+
+def _validated(document: dict[str, Any], origin: object) -> Profile:
     try:
-        return Profile(**_read(path, ()))
+        return Profile(**document)
     except ValidationError as error:
-        raise FileError(f"{path}: {_misspelt_key(error) or describe(error)}") from None
+        raise FileError(f"{origin}: {_misspelt_key(error) or describe(error)}") from None
 
 
 def _locate(name_or_path: object, folder: Path) -> Path:

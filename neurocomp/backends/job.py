@@ -1,6 +1,7 @@
 """What a back end is asked to do, and what it hands back."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +15,8 @@ from neurocomp.rules.engine import EngineRule, connection_seed
 # A population's name, and "spikes" or one of its neuron's probes.
 Signal = tuple[str, str]
 Progress = Callable[[int], None]
+# For jobs that name no number themselves, where the cores are shared with other processes.
+THREADS = ContextVar[int | None]("threads", default=None)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from neurocomp.cli.options import (
     InputFile,
     Json,
     PlotFile,
+    Scheduler,
     Seed,
     output_option,
     with_groups,
@@ -63,6 +64,8 @@ def search(
     labels: _Labels = None,
     learn: Annotated[bool, typer.Option(help="Keep what is learned too.")] = True,
     plot: PlotFile = None,
+    scheduler: Scheduler = None,
+    workers: Annotated[int, typer.Option(min=1, help="Local processes.")] = 1,
     tolerances: _Tolerances = None,
     seed: Seed = None,
     as_json: Json = False,
@@ -72,7 +75,7 @@ def search(
         check_destination(output, program, input_file, labels)
     check_figure(plot)
     given, limits = _read(program, input_file, data, labels, learn), _parsed(tolerances)
-    found = nc.search_bits(*given, learn, seed, limits, progress=True)
+    found = nc.search_bits(*given, learn, seed, limits, True, scheduler, workers)
     if plot:
         from neurocomp.report.plots import write_figure
 

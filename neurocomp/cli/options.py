@@ -23,6 +23,7 @@ InputFile = Annotated[
 Backend = Annotated[str, typer.Option(help="cpu or lava.")]
 Seed = Annotated[int | None, typer.Option(help="Replaces the program's seeds for learning.")]
 PlotFile = Annotated[Path | None, typer.Option(help="The .png, .svg or .pdf figure to write.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 

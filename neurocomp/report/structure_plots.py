@@ -14,7 +14,7 @@ from neurocomp.placement import Cost
 from neurocomp.placement.model import tile_coordinates
 from neurocomp.profile import System
 from neurocomp.program import Program
-from neurocomp.report.plots import GREY, panel
+from neurocomp.report.plots import GREY, panel, plain
 from neurocomp.validation.sources import OwnError
 
 MOST_ROWS = 16
@@ -24,8 +24,7 @@ _COLOURS = [colormaps["tab20"](2 * n % 20 + n // 10) for n in range(20)]
 
 
 def _short(name: str) -> str:
-    text = name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}"
-    return text.replace("$", r"\$")
+    return plain(name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}")
 
 
 def plot_graph(network: Network, blamed: Collection[str]) -> Figure:

@@ -9,12 +9,12 @@ from typing import Any
 from neurocomp.compiler.calibration import Peaks, measure_peaks
 from neurocomp.compiler.formats import InputRange, declared_ranges
 from neurocomp.compiler.passes import lower_and_place
+from neurocomp.data.streams import Values
 from neurocomp.expr import symbols_in
 from neurocomp.network import Connection, Network
 from neurocomp.profile import LAYER_KEYS, Profile, load_profile
 from neurocomp.program import Program
 from neurocomp.rules.definition import UNBOUNDED, WEIGHT
-from neurocomp.validation.bench import Bench
 from neurocomp.validation.totals import Trajectory
 
 _WEIGHTS = [{"synapse.weight_bits": bits} for bits in (4, 6, 8)]
@@ -59,8 +59,8 @@ class Change:
 class Calibrated:
     """Compiles as `nc.compile(network, profile, calibration=x)` does, measuring only once."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._network, self._inputs = bench.network, bench.inputs
+    def __init__(self, network: Network, inputs: Mapping[str, Values]) -> None:
+        self._network, self._inputs = network, inputs
 
     @cached_property
     def _measured(self) -> tuple[dict[str, InputRange], Peaks]:
@@ -131,10 +131,7 @@ def _of_rules(
     network: Network, profile: Profile, learning: list[Trajectory], is_too_small: bool
 ) -> Iterator[Change]:
     def change(texts: list[str], rules: dict[str, Any]) -> Change:
-        connections = (replace(c, rule=rules.get(c.name, c.rule)) for c in network.connections)
-        return Change(
-            " and ".join(texts), replace(network, connections=tuple(connections)), profile
-        )
+        return Change(" and ".join(texts), network.with_rules(rules), profile)
 
     rules: dict[str, Any] = {c.name: c.rule for c in network.connections}
     plastic = {c.name: c for c in network.connections}

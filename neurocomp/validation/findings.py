@@ -83,7 +83,9 @@ class Doctor:
 
     def __init__(self, judge: Judge, comparison: Comparison, shows_progress: bool) -> None:
         self._present, self._shows_progress = comparison, shows_progress
-        self._tools = {judge.bench.network: (judge, Calibrated(judge.bench))}
+        self._tools = {
+            judge.bench.network: (judge, Calibrated(judge.bench.network, judge.bench.inputs))
+        }
         self._judge, self._tried = judge, dict[tuple[Any, ...], Comparison | None]()
 
     def findings(self, errors: Sequence[OwnError]) -> Iterator[Finding]:
@@ -121,7 +123,10 @@ class Doctor:
         network, key = change.network, (change.network, change.profile)
         if network not in self._tools:
             bench = replace(self._judge.bench, network=network)
-            self._tools[network] = Judge(bench, self._judge.tolerances), Calibrated(bench)
+            self._tools[network] = (
+                Judge(bench, self._judge.tolerances),
+                Calibrated(network, bench.inputs),
+            )
         if key not in self._tried:
             judge, compiler = self._tools[network]
             total = judge.bench.steps * judge.bench.samples

@@ -1,7 +1,5 @@
 """`nc.validate`: run both arithmetics on the same input, and say how far they part, and why."""
 
-import hashlib
-import json
 import platform
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -11,16 +9,14 @@ from typing import Any
 import numpy as np
 
 from neurocomp import __version__
-from neurocomp.backends.cpu.inputs import encode
 from neurocomp.backends.job import Job, Progress
-from neurocomp.data.streams import pieces
 from neurocomp.errors import require
 from neurocomp.program import Program
 from neurocomp.progress import reporting
 from neurocomp.runtime import check_options, execute
-from neurocomp.storage import to_document
 from neurocomp.validation.bench import Bench, main_signal
 from neurocomp.validation.findings import Doctor
+from neurocomp.validation.hashes import hash_of, hashes_of_input
 from neurocomp.validation.judge import Judge
 from neurocomp.validation.layer_errors import layer_errors
 from neurocomp.validation.report import Parting, Report
@@ -124,13 +120,8 @@ def _parting(judge: Judge, program: Program) -> Parting | None:
 
 
 def _provenance(judge: Judge, program: Program, backend: str) -> dict[str, Any]:
-    bench, (document, arrays) = judge.bench, to_document(program)
-    hashes = {"program": _digest([json.dumps(document).encode(), *arrays.values()])}
-    for name, values in bench.inputs.items():  # spikes as bits, which is far less to hash
-        parts = (encode(name, "spikes", piece, None) for _, piece in pieces(values))
-        hashes[f"input {name}"] = _digest(parts)
-    if bench.labels is not None:
-        hashes["labels"] = _digest([bench.labels])
+    bench = judge.bench
+    hashes = {"program": hash_of(program)} | hashes_of_input(bench.inputs, bench.labels)
     versions = {"neurocomp": __version__, "python": platform.python_version()}
     return {
         "versions": versions | {name: version(name) for name in ("numpy", "numba")},
@@ -142,10 +133,3 @@ def _provenance(judge: Judge, program: Program, backend: str) -> dict[str, Any]:
         "tolerances": asdict(judge.tolerances),
         "hashes": hashes,
     }
-
-
-def _digest(parts: Any) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()[:16]

@@ -23,7 +23,7 @@ from neurocomp.backends.cpu.plan import plan_of
 from neurocomp.backends.cpu.state import Block, Clock
 from neurocomp.backends.cpu.threads import in_parallel, pipeline, single_threaded_blas
 from neurocomp.backends.cpu.tracks import Track
-from neurocomp.backends.job import Job, Recording, Signal
+from neurocomp.backends.job import THREADS, Job, Recording, Signal
 from neurocomp.network import Network
 from neurocomp.program import Program
 
@@ -70,7 +70,7 @@ class _Run:
         in_order = job.learn or job.samples == 1
         if in_order:  # shorter calls, since the first input and the last result overlap nothing
             self.rows_per_call = -(-self.rows_per_call // 2)
-        self.threads = job.threads or numba.config.NUMBA_NUM_THREADS
+        self.threads = job.threads or THREADS.get() or numba.config.NUMBA_NUM_THREADS
         self.is_pipelined = (
             in_order and self.threads > 1 and job.samples * self.total_steps > self.rows_per_call
         )

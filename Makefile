@@ -18,8 +18,10 @@ lint: $(VENV)/ready
 	$(BIN)/lint-imports
 
 benchmark: $(VENV)/ready $(PEERS)/ready
-	$(BIN)/python benchmarks/run.py --brian-python $(PEERS)/bin/python
-	$(BIN)/python benchmarks/models.py
+	$(BIN)/python benchmarks/run.py --peers $(PEERS)
+	$(BIN)/python benchmarks/limits.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/encoders.py
 	$(BIN)/python benchmarks/rules.py
 	$(BIN)/python benchmarks/validation.py
 	$(BIN)/python benchmarks/import_size.py dense
@@ -33,8 +35,10 @@ $(VENV)/ready: pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --no-deps --ignore-requires-python lava-nc==0.10.0
 	touch $@
 
-# Brian2 needs an older numpy, so it has an environment of its own.
+# Brian2 needs an older numpy, so it has an environment of its own. BindsNET borrows our torch.
 $(PEERS)/ready: benchmarks/requirements.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet --requirement $<
+	$(PEERS)/bin/pip install --quiet --no-deps --ignore-requires-python --upgrade \
+		--target $(PEERS)/bindsnet bindsnet==0.3.4
 	touch $@

@@ -1,13 +1,13 @@
 """The speed of each kind of rule, of a user's copy of one, and of `Runner.step`."""
 
 import statistics
-import time
 import warnings
 
 import numpy as np
 import snntorch as snn
 import torch
 from scipy import sparse
+from timing import timed
 
 import neurocomp as nc
 
@@ -49,14 +49,8 @@ RULES = {
 }
 
 
-def seconds(work, repeats=5):
-    work()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def seconds(work):
+    return statistics.median(timed(work, 5).seconds)
 
 
 def learning(name, rule):

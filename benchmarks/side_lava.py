@@ -2,16 +2,17 @@
 
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-import workloads
-from workloads import Workload, report, timed
+from side_neurocomp import load_input
+from timing import report, timed
 
 import neurocomp as nc
 from neurocomp.backends.lava.shim import import_lava
 
 
-def measure(workload: Workload, learn: bool, steps: int, samples: int) -> None:
+def measure(folder: Path, learn: bool, steps: int, samples: int) -> None:
     import_lava()
     from lava.magma.core.learning.learning_rule import Loihi2FLearningRule
     from lava.magma.core.run_conditions import RunSteps
@@ -21,9 +22,13 @@ def measure(workload: Workload, learn: bool, steps: int, samples: int) -> None:
     from lava.proc.lif.process import LIF
     from lava.utils.weightutils import SignMode
 
-    program = nc.load(sys.argv[2])
+    program = nc.load(folder / "net.ncp")
     # Samples follow each other with no reset between them, which spares Lava that work.
-    stream = workload.spikes[:steps, :samples].transpose(2, 1, 0).reshape(-1, steps * samples)
+    stream = (
+        load_input(folder)["input"][:steps, :samples]
+        .transpose(2, 1, 0)
+        .reshape(-1, steps * samples)
+    )
     sender = source.RingBuffer(data=stream.astype(np.int32))
     for synapses, layer in zip(program.synapses, program.layers, strict=True):
         options = {
@@ -48,16 +53,13 @@ def measure(workload: Workload, learn: bool, steps: int, samples: int) -> None:
 
     run = partial(sender.run, RunSteps(steps * samples), Loihi2SimCfg(select_tag="fixed_pt"))
     try:
-        run()
-        spikes = output.data.get().sum()
-        seconds, _ = timed(run, 3)
+        cold, spikes = timed(run, 0).cold, output.data.get().sum()
+        timing = timed(run, 3)._replace(cold=cold, result=spikes)
     finally:
         sender.stop()
-    report("fixed point", seconds, steps, samples, spikes)
+    report("fixed point", timing, steps, samples)
 
 
 if __name__ == "__main__":
-    workloads.main(
-        inference=partial(measure, learn=False, steps=100, samples=20),
-        learning=partial(measure, learn=True, steps=300, samples=1),
-    )
+    learn = sys.argv[1] == "pair STDP"
+    measure(Path(sys.argv[2]), learn, *((300, 1) if learn else (100, 20)))

@@ -82,13 +82,14 @@ class Evaluator:
         return Point(
             found.verdict,
             str(next(iter([*found.failures, *found.gaps]), "")),
-            found.task and found.task.float_accuracy,
-            found.task and found.task.fixed_accuracy,
+            found.task.float_accuracy if found.task else None,
+            found.task.fixed_accuracy if found.task else None,
             max([found.output_error, *(t.distances["weight changes"] for t in found.learning)]),
             math.ceil(sum(bits_by_layer(program).values()) / 8),
             len(program.placement.sites) if program.placement else None,
-            cost
-            and (cost.dynamic_energy + cost.static_energy) * bench.steps / bench.close_up.steps,
+            (cost.dynamic_energy + cost.static_energy) * bench.steps / bench.close_up.steps
+            if cost
+            else None,
             program.stock,
         )
 

@@ -65,12 +65,13 @@ class Trial(Replay):
         return np.rint((low + self._places * (high - low)) / spacing).astype(int) * spacing
 
     def error_of(self, wanted: np.ndarray, found: np.ndarray, is_counted: Any = True) -> float:
-        """In the worst class, as a share of the largest class's changes; or in the overall size,
-        which that would understate where potentiation and depression cancel."""
+        """In the worst class, as a share of the largest class's changes. Where potentiation and
+        depression cancel, that may hide the loss of most of the rule, which then counts."""
 
         def by_class(totals: np.ndarray) -> np.ndarray:
             return np.abs(totals.reshape(len(_LAGS), -1).sum(axis=1))
 
         exact, own, gross = (v.sum(axis=0) * is_counted for v in (wanted, found, np.abs(wanted)))
         worst = by_class(own - exact).max() / (by_class(gross).max() or 1)
-        return float(max(worst, abs((own - exact) @ exact) / (exact @ exact or 1)))
+        lost = abs((own - exact) @ exact) / (exact @ exact or 1)
+        return float(max(worst, lost * (lost > 0.5)))

@@ -111,7 +111,7 @@ def test_a_saturated_trace_is_reported_and_calibration_cures_it():
         (nc.rules.stdp(bounds=(0, 0.4)), {}, "fc1: 1 weights lie outside its rule's bounds"),
         (nc.rules.stdp(1e-9, 1e-9), {}, "fc1: .* Such updates vanish: raise the learning rate"),
         (nc.rules.stdp(tau_plus=0.02), {"profile": "loihi1"}, "time constants must be near whole"),
-        (nc.rules.stdp(5.0, 5.0), {"profile": "loihi1"}, "lower the learning rate"),
+        (nc.rules.stdp(500.0, 500.0), {"profile": "loihi1"}, "lower the learning rate"),
         (nc.rules.stdp(), {"input_range": (0, 2)}, "fc1: its rule needs spikes"),
     ],
 )

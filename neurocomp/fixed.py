@@ -14,6 +14,7 @@ MAX_WEIGHT = 2**WEIGHT_BITS - 1
 # What may reach a neuron in one step. Far past any chip's accumulator, and small enough for
 # neurons to compute in 32 bits. The verifier proves that a program stays inside it.
 ACTIVATION = Range(-(2**24), 2**24, real=False)
+INT32 = Range(-(2**31), 2**31 - 1, real=False)
 
 
 def signed(bits: int) -> Range:
@@ -23,6 +24,11 @@ def signed(bits: int) -> Range:
 
 def saturate(value: Expr, word: Range) -> Expr:
     return clip(value, word.low, word.high)
+
+
+def int32(value: Expr) -> Expr:
+    """Wrapped, as numpy's int32 does in Lava."""
+    return value if value.range.fits(32) else ((value + 2**31) & (2**32 - 1)) - 2**31
 
 
 def decay(value: Expr, keep: Expr, bits: int) -> Expr:

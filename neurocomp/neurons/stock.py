@@ -1,7 +1,7 @@
 """Lava's own fixed-point `LIF` process."""
 
 from neurocomp import fixed
-from neurocomp.expr import Expr, Range, maximum, select, symbol
+from neurocomp.expr import Expr, Range, const, maximum, select, symbol
 from neurocomp.neurons.definition import Neuron, Parameter, State
 
 STATE_BITS = 24
@@ -11,7 +11,6 @@ ACCUMULATOR_BITS = 16
 NO_CURRENT_MEMORY = 4095  # the `du` at which `u` holds this step's input alone
 
 _NAME = "stock_lif"
-_INT32 = Range(-(2**31), 2**31 - 1, real=False)
 
 
 def is_stock(neuron: Neuron) -> bool:
@@ -38,13 +37,8 @@ def stock_lif(reset_delay: bool, synaptic: bool = False, reset: str = "zero") ->
     vth = symbol("vth", Range(0, 2**17 - 1, real=False))
     bias_mant = symbol("bias_mant", Range(-4096, 4095, real=False))
 
-    # Lava wraps once, and unlike two's complement it keeps +2**23.
-    span, current = 2**STATE_BITS, a << INPUT_SHIFT
-    if has_current:
-        old = symbol("u", _INT32)
-        current = _int32(fixed.decay(old, NO_CURRENT_MEMORY - du, DECAY_BITS) + current)
-    u = _int32(current - (current > span // 2) * span + (current < 1 - span // 2) * span)
-    charged = _int32(fixed.decay(v, 2**DECAY_BITS - dv, DECAY_BITS) + u + bias_mant)
+    old = symbol("u", fixed.INT32) if has_current else const(0)
+    current, u, charged = integrate(a, old, v, du, dv, bias_mant)
     held = fixed.saturate(charged, word)
     spike = held > vth << INPUT_SHIFT
     voltage = after_step = select(spike, 0, held)
@@ -71,6 +65,14 @@ def stock_lif(reset_delay: bool, synaptic: bool = False, reset: str = "zero") ->
     )
 
 
-def _int32(value: Expr) -> Expr:
-    """Lava computes in int32, which only a current that has overflowed for long can leave."""
-    return value if value.range.fits(32) else ((value + 2**31) & (2**32 - 1)) - 2**31
+def integrate(a: Expr, u: Expr, v: Expr, du: Expr, dv: Expr, bias: Expr) -> tuple[Expr, Expr, Expr]:
+    """The new current before and after it wraps, and the voltage before it saturates."""
+    current = fixed.int32(fixed.decay(u, NO_CURRENT_MEMORY - du, DECAY_BITS) + (a << INPUT_SHIFT))
+    u = wrapped_once(current)
+    return current, u, fixed.int32(fixed.decay(v, 2**DECAY_BITS - dv, DECAY_BITS) + u + bias)
+
+
+def wrapped_once(current: Expr) -> Expr:
+    """Unlike two's complement, Lava keeps +2**23."""
+    span = 2**STATE_BITS
+    return fixed.int32(current - (current > span // 2) * span + (current < 1 - span // 2) * span)

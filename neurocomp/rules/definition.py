@@ -86,6 +86,7 @@ class Rule:
     bounds: tuple[float, float]
     factors: tuple[Factor, ...] = ()
     draws: tuple[Draw, ...] = ()
+    is_outline: bool = False  # then it only says what the rule of an imported program reads
 
     def __post_init__(self) -> None:
         as_limits("bounds", self.bounds)
@@ -127,6 +128,8 @@ class Rule:
         return lines + [f"{name} = {value:g}" for name, value in self.parameters.items()]
 
     def __repr__(self) -> str:
+        if self.is_outline:
+            return self.name
         low, high = self.bounds
         bounds = "no bounds" if self.bounds == UNBOUNDED else f"w in [{low:g}, {high:g}]"
         return f"{self.name}: {'; '.join([*self.equations(), bounds])}"

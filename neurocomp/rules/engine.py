@@ -1,7 +1,7 @@
 """Lava's fixed-point learning engine, for two-factor rules and epochs of one step."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -28,12 +28,12 @@ MAX_FACTORS = 3  # so that no product leaves 32 bits
 MAX_SPARSENESS = 9
 GATES = "x0", "y0", *(f"u{k}" for k in range(MAX_SPARSENESS + 1))
 
-_ACCUMULATOR = Range(-32769, 32767, real=False)
+ACCUMULATOR = Range(-32769, 32767, real=False)
 _TRACE = Range(0, MAX_TRACE, real=False)
 _WEIGHT = symbol("w", Range(-fixed.MAX_WEIGHT, fixed.MAX_WEIGHT, real=False))
 _RANDOM = {use: symbol(f"random_{use}", Range(0.0, 1.0)) for use in ("pre", "post", "weight")}
 _DUE = symbol("due", Range(0, 1, real=False))
-_WIDTHS = {"w": 9, "t": 9, "x0": 1}  # a trace has 7
+_WIDTHS = {"w": 9, "t": 9, "d": 9, "x0": 1, "y0": 1}  # a trace has 7
 
 
 @dataclass(frozen=True)
@@ -64,15 +64,61 @@ class Term:
     gate: str
     factors: tuple[tuple[str, int], ...] = ()
 
+    def is_valid(self, readable: Container[str], most_factors: int, largest_offset: int) -> bool:
+        return (
+            -MAX_MANTISSA - 1 <= self.mantissa <= MAX_MANTISSA
+            and self.exponent in EXPONENTS
+            and self.gate in GATES
+            and len(self.factors) <= most_factors
+            and all(name in readable and abs(c) <= largest_offset for name, c in self.factors)
+        )
+
     def text(self) -> str:
-        factors = (f"({name}{offset:+d})" if offset else name for name, offset in self.factors)
+        factors = (
+            f"{'sgn' * ('sgn' in name)}({variable_of(name)}{offset:+d})" if offset else name
+            for name, offset in self.factors
+        )
         product = "*".join([f"{abs(self.mantissa)}*2^{self.exponent}", self.gate, *factors])
         return f"{'-' if self.mantissa < 0 else '+'} {product}"
 
 
+def sum_text(terms: Iterable[Term]) -> str:
+    return " ".join(term.text() for term in terms).removeprefix("+ ")
+
+
+def variable_of(factor: str) -> str:
+    """A factor is a variable, or `sgn(variable)`."""
+    return factor.removeprefix("sgn(").removesuffix(")")
+
+
+def clipped_factor(name: str, value: Expr) -> Expr:
+    end = 2 ** _WIDTHS.get(name, 7)
+    return value if value.range.fits(end.bit_length()) else clip(value, -end, end - 1)
+
+
+def trace_decay(tau: float) -> float:
+    """numpy's exp on an array, as in Lava: others differ in the last bit."""
+    return float(np.exp(-1 / np.array([tau]))[0])
+
+
+def _uniform(seed: int, first: int, count: int) -> np.ndarray:
+    """Lava draws one number before its run."""
+    return np.random.Generator(np.random.PCG64(seed).advance(1 + first)).random(count)
+
+
+def trace_draws(seed: int, first: int, steps: int) -> np.ndarray:
+    """The streams that decay traces advance twice a step."""
+    return _uniform(seed, 2 * first, 2 * steps)[1::2]
+
+
+def rounding_draws(first: int, epochs: int) -> np.ndarray:
+    """Lava's seed for rounding weights is always 2."""
+    return _uniform(2, first, epochs)
+
+
 def hidden_shift(names: Iterable[str]) -> int:
     """The engine shifts a product of these variables right by this, and never says so."""
-    return max(0, 4 + sum(_WIDTHS.get(name, 7) for name in names) - 15)
+    return max(0, 4 + sum(_WIDTHS.get(variable_of(name), 7) for name in names) - 15)
 
 
 @dataclass(frozen=True)
@@ -91,14 +137,7 @@ class EngineRule:
             and all(0 <= t.impulse <= MAX_TRACE and 0 <= t.tau <= MAX_TAU for t in self.traces)
             and self.tag in (0, *TAGS)
             and self.terms
-            and all(
-                -MAX_MANTISSA - 1 <= t.mantissa <= MAX_MANTISSA
-                and t.exponent in EXPONENTS
-                and t.gate in GATES
-                and len(t.factors) <= MAX_FACTORS
-                and all(name in readable and abs(c) <= MAX_OFFSET for name, c in t.factors)
-                for t in self.terms
-            )
+            and all(term.is_valid(readable, MAX_FACTORS, MAX_OFFSET) for term in self.terms)
             and len(self._timed_gates) <= 1
             and self.seed >= 0,
             "a learning rule has constants that the engine cannot hold",
@@ -115,8 +154,8 @@ class EngineRule:
 
     def texts(self) -> dict[str, str]:
         """The rule in Lava's syntax, in the one form that its parser reads reliably."""
-        dw = " ".join(term.text() for term in self.terms).removeprefix("+ ")
-        return {"dw": dw} | ({"dt": f"{self.tag}*x0 - 1*u0*t"} if self.tag else {})
+        tag = {"dt": f"{self.tag}*x0 - 1*u0*t"} if self.tag else {}
+        return {"dw": sum_text(self.terms)} | tag
 
     def constants(self) -> dict[str, int]:
         """The traces, as the keyword arguments of Lava's learning rules."""
@@ -134,9 +173,7 @@ class EngineRule:
             value, spike = symbol(trace.name, _TRACE) if trace.tau else const(0), SPIKES[trace.side]
             values[trace.name] = select(spike, minimum(value + trace.impulse, MAX_TRACE), value)
             if trace.tau:
-                # numpy's exp on an array, as in Lava: others differ in the last bit.
-                factor = float(np.exp(-1 / np.array([trace.tau]))[0])
-                decayed = fixed.round_randomly(factor * value, _RANDOM[trace.side])
+                decayed = fixed.round_randomly(trace_decay(trace.tau) * value, _RANDOM[trace.side])
                 # The largest impulse is how the engine keeps the nearest spike.
                 overflow = (
                     spike * (value + trace.impulse > MAX_TRACE) * int(trace.impulse < MAX_TRACE)
@@ -155,8 +192,7 @@ class EngineRule:
             total = const(term.mantissa * (1 if shift else power))
             total *= _DUE if term.gate[0] == "u" and term.gate != "u0" else 1
             for name, offset in term.factors:
-                value, end = substitute(values[name], spikes) + offset, 2 ** _WIDTHS.get(name, 7)
-                total *= value if value.range.fits(end.bit_length()) else clip(value, -end, end - 1)
+                total *= clipped_factor(name, substitute(values[name], spikes) + offset)
             return (total >> shift) * power if shift else total
 
         def change(pre: int, post: int) -> Expr:
@@ -178,12 +214,9 @@ class EngineRule:
 
     def draw(self, seed: int, first: int, steps: int) -> np.ndarray:
         """[steps, draws]: what Lava has for `plasticity.draws`, from that step of its run on."""
-        columns = []
-        # The trace streams advance twice a step. Lava's seed for rounding weights is always 2. Its
-        # impulse streams, seed + 1 and seed + 3, have no effect on integer impulses.
-        for own_seed, pace in ((seed, 2), (seed + 2, 2), (2, 1)):
-            stream = np.random.Generator(np.random.PCG64(own_seed).advance(1 + pace * first))
-            columns.append(stream.random(pace * steps)[pace - 1 :: pace])
+        # The impulse streams, seed + 1 and seed + 3, have no effect on integer impulses.
+        columns = [trace_draws(own, first, steps) for own in (seed, seed + 2)]
+        columns.append(rounding_draws(first, steps))
         period = math.prod(2 ** int(gate[1:]) for gate in self._timed_gates)
         return np.stack([*columns, np.arange(first + 1, first + 1 + steps) & period - 1 == 0], 1)
 
@@ -195,7 +228,7 @@ def _sum(products: list[Expr]) -> Expr:
         return sum(products, const(0))
     start = total = _WEIGHT << FRACTION_BITS
     for product in products:
-        total = fixed.saturate(total + fixed.saturate(product, _ACCUMULATOR), _ACCUMULATOR)
+        total = fixed.saturate(total + fixed.saturate(product, ACCUMULATOR), ACCUMULATOR)
     return total - start
 
 

@@ -14,6 +14,7 @@ Side = Literal["pre", "post", "synapse"]
 PRE = symbol("pre", Range(0, 1, real=False))
 POST = symbol("post", Range(0, 1, real=False))
 SPIKES: dict[str, Expr] = {"pre": PRE, "post": POST}
+SUBSTEP = symbol("substep", Range(1, 2**16, real=False))
 
 
 def scopes_of(roots: Iterable[Expr], leaves: Mapping[Expr, Scope]) -> dict[Expr, Scope]:
@@ -59,9 +60,8 @@ class Plasticity:
     spacing: int = 1
 
     def __post_init__(self) -> None:
-        declared = 1 + len(self.readings) + len(self.variables) + len(self.draws)
         require(
-            len({s.name for s in self.scopes if s.op == "symbol"}) == declared
+            len({s.name for s in self.scopes if s.op == "symbol"}) == len(self._declared())
             and len(self.draws) <= MAX_DRAWS
             and symbols_in(*self.results) <= self.scopes.keys()
             and all(self.scopes.get(spike, side) == side for side, spike in SPIKES.items()),
@@ -76,12 +76,22 @@ class Plasticity:
                 'that neuron. Declare it with the side "synapse".',
             )
 
+    def _declared(self) -> list[tuple[Expr, Scope]]:
+        return [
+            (self.weight, "synapse"),
+            *((v.symbol, v.side) for v in self.variables),
+            *((reading.symbol, reading.scope) for reading in self.readings),
+            *((draw.symbol, draw.scope) for draw in self.draws),
+        ]
+
     @cached_property
     def scopes(self) -> dict[Expr, Scope]:
-        scopes: dict[Expr, Scope] = {self.weight: "synapse"}
-        scopes |= {v.symbol: v.side for v in self.variables}
-        scopes |= {reading.symbol: reading.scope for reading in self.readings}
-        return scopes | {draw.symbol: draw.scope for draw in self.draws}
+        return dict(self._declared())
+
+    @property
+    def spikes(self) -> list[Expr]:
+        """Those of its symbols that say whether a neuron has fired; the postsynaptic one first."""
+        return [spike for spike in (POST, PRE) if spike in self.scopes]
 
     @property
     def results(self) -> list[Expr]:
@@ -104,3 +114,39 @@ class Plasticity:
     def moved(self, step: Expr) -> Expr:
         """The weight after a rounded change."""
         return clip(self.weight + step, *map(float if self.weight.range.real else int, self.bounds))
+
+
+@dataclass(frozen=True)
+class Recall:
+    """The value that a variable had after the substep `when` of a replay."""
+
+    symbol: Expr
+    scope: Side
+    variable: Expr
+    when: Expr  # a variable too
+
+
+@dataclass(frozen=True, kw_only=True)
+class Epochs(Plasticity):
+    """A rule that changes its synapses only in the steps that are `due`.
+
+    In those, after the decay, each variable of `replays` takes its new value once for each of the
+    epoch's `steps`, which `SUBSTEP` counts.
+    """
+
+    steps: int
+    due: Expr
+    gates: tuple[Expr, Expr]  # variables that stand for `spikes` over a whole epoch
+    replays: tuple[tuple[Expr, Expr], ...]
+    recalls: tuple[Recall, ...]
+
+    def _declared(self) -> list[tuple[Expr, Scope]]:
+        return [*super()._declared(), *((recall.symbol, recall.scope) for recall in self.recalls)]
+
+    @property
+    def spikes(self) -> list[Expr]:
+        return list(self.gates)
+
+    @property
+    def recalled(self) -> list[Expr]:
+        return list(dict.fromkeys(recall.variable for recall in self.recalls))

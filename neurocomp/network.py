@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from neurocomp.errors import require
+from neurocomp.errors import UnsupportedError, require
 from neurocomp.neurons import Neuron
 from neurocomp.rules.definition import OWN_READINGS, Rule
 from neurocomp.rules.plasticity import SPIKES
@@ -129,6 +129,8 @@ class Network:
     outputs: tuple[Output, ...]
     shapes: dict[str, Shape] | None = None  # of the populations that are not flat
     scales: Scales | None = None
+    # That of a program from Lava has its names, sizes and wiring, but computes nothing.
+    is_outline: bool = False
 
     def __post_init__(self) -> None:
         names = [*(i.name for i in self.inputs), *(p.name for p in self.populations)]
@@ -136,8 +138,9 @@ class Network:
             for name, count in Counter(group).items():
                 require(count == 1, f"the name {name!r} is used {count} times")
         require(self.inputs and self.outputs, "a network needs an input and an output")
+        targets, known = {c.target for c in self.connections}, {p.name for p in self.populations}
         require(
-            {c.target for c in self.connections} == {p.name for p in self.populations},
+            targets == known or (self.is_outline and targets and targets <= known),
             "every population, and nothing else, must be the target of a connection",
         )
         for name in names:
@@ -158,6 +161,13 @@ class Network:
                 f"output {output.name!r} reads no signal of a population",
             )
             _require_shape(output.name, self.output_shape(output), self.sizes[output.population])
+
+    def require_float(self, purpose: str) -> None:
+        if self.is_outline:
+            raise UnsupportedError(
+                f"{purpose} does not apply to a network from nc.from_lava: it was built in "
+                "integers, and has no float original. Run the program with nc.run."
+            )
 
     def _check(self, c: Connection, order: Mapping[str, int]) -> None:
         require(0 <= c.delay <= MAX_DELAY, f"{c.name}: a delay is 0 to {MAX_DELAY:,} steps")
@@ -319,6 +329,7 @@ class Network:
         """
         from neurocomp.frontends.nir.writer import write_nir
 
+        self.require_float("writing NIR")
         return write_nir(self, path)
 
     def __repr__(self) -> str:

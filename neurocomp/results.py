@@ -13,7 +13,8 @@ import numpy as np
 from neurocomp.backends.job import Recording, Signal
 from neurocomp.errors import NeurocompWarning, require, require_integer, unknown
 from neurocomp.network import Learned, Network
-from neurocomp.program import GeneratedRule, Program, network_of
+from neurocomp.program import Program, network_of
+from neurocomp.rules.engine import EngineRule
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +55,11 @@ def with_learned(model: Network | Program, learned: Learned) -> Network | Progra
 
 def weights_of(model: Network | Program) -> dict[str, np.ndarray]:
     if isinstance(model, Program):
-        return {c.name: model.weights(c.name) for c in model.network.connections}
+        return {
+            c.name: model.weights(c.name)
+            for c in model.network.connections
+            if c.delay or not model.is_imported
+        }
     return {c.name: c.weights.copy() for c in model.connections}
 
 
@@ -81,8 +86,14 @@ class Selection:
         self.every = 1 if every is None else every
         require_integer("every", self.every, 1)
         signals = [(output.population, output.signal) for output in self.network.outputs]
-        signals += [(name, signal) for name in self.layers for signal in ("spikes", "voltage")]
+        signals += [(n, signal) for n in self.layers for signal in (self._sent(n), "voltage")]
         self.signals: tuple[Signal, ...] = tuple(dict.fromkeys(signals))
+
+    def _sent(self, layer: str) -> str:
+        """Some of Lava's processes send spikes that have a value."""
+        if not isinstance(self.model, Program) or not self.model.is_imported:
+            return "spikes"
+        return "spikes" if self.model.layer(layer).neuron.payload is None else "membrane"
 
     def in_model_units(self, signal: Signal, values: np.ndarray) -> np.ndarray:
         if isinstance(self.model, Program) and signal[1] != "spikes":
@@ -105,7 +116,7 @@ class Selection:
                 o.name: read(o.population, o.signal, network.output_shape(o))
                 for o in network.outputs
             },
-            {name: read(name, "spikes", network.shape(name)) for name in self.layers},
+            {name: read(name, self._sent(name), network.shape(name)) for name in self.layers},
             {name: read(name, "voltage", network.shape(name)) for name in self.layers},
             recording.overflows,
             {name: values.pop("w") for name, values in traces.items()},
@@ -118,7 +129,7 @@ class Selection:
         if not isinstance(program := self.model, Program):
             return values
         rule = next(s.rule for s in program.synapses if s.connection == name and s.rule)
-        if isinstance(rule, GeneratedRule):
+        if not isinstance(rule, EngineRule):
             sources = {key: (key, step) for key, step in rule.steps.items()}
         else:
             sources = {t.stands_for or t.name: (t.name, t.step) for t in rule.traces if t.tau}

@@ -10,6 +10,7 @@ from neurocomp.data.streams import Values
 from neurocomp.network import Learned
 from neurocomp.program import Program
 from neurocomp.rules.engine import EngineRule, connection_seed
+from neurocomp.rules.imported import ImportedRule
 
 # A population's name, and "spikes" or one of its neuron's probes.
 Signal = tuple[str, str]
@@ -44,7 +45,7 @@ class Job:
         rules = [s for s in program.synapses if s.rule]
         index = [s.connection for s in rules].index(connection)
         rule = rules[index].rule
-        assert isinstance(rule, EngineRule)
+        assert isinstance(rule, EngineRule | ImportedRule)
         return rule.seed if self.seed is None else connection_seed(self.seed, index, len(rules))
 
 

@@ -15,6 +15,7 @@ from neurocomp.placement.check import axons
 from neurocomp.placement.model import Bundle, count_chips, learning_bits, tile_coordinates
 from neurocomp.profile import Price
 from neurocomp.program import Program, Synapses
+from neurocomp.rules.imported import ImportedRule
 from neurocomp.runtime import run
 
 KINDS = (
@@ -108,7 +109,9 @@ def estimate(
             operations = np.bincount(cores, _operations(bundle, synapses, storage, sent), count)
             charge(target, "synaptic operations", operations, getattr(prices, f"{storage}_synapse"))
             if learn and synapses.rule:
-                by_port = _updates(bundle, synapses, storage, sent, events[target, None], steps)
+                post = program.connections[synapses.connection].factors.get("bap_in")
+                fired = events[post.name if post and program.is_imported else target, None]
+                by_port = _updates(bundle, synapses, storage, sent, fired, steps)
                 charge(
                     target,
                     "plasticity updates",
@@ -157,7 +160,8 @@ def _count_events(
     """What each input, plane and neuron sends in a sample, on average; and a sample's steps."""
     inputs = network_inputs(x, program.network, learn)
     (steps, samples), events = extent(inputs), defaultdict[Any, Any](int)
-    for name, plane in {(s.source, s.plane) for s in program.synapses if s.source in inputs}:
+    planes = {(s.source, s.plane) for s in program.synapses if s.source in inputs}
+    for name, plane in planes | {(name, None) for name in program.network.teaching_inputs}:
         form = program.formats[str(name)]
         for _, piece in pieces(inputs[str(name)]):
             values = form.sent(str(name), piece, plane)
@@ -168,15 +172,13 @@ def _count_events(
         result = run(program, part, learn=learn, record=names, progress=progress)
         program = result.model
         for name in names:
-            events[name, None] += (
-                result.spikes[name].sum(axis=(0, 1), dtype=float).ravel() / samples
-            )
+            events[name, None] += np.count_nonzero(result.spikes[name], (0, 1)).ravel() / samples
     return events, steps
 
 
 def _sent(program: Program, synapses: Synapses, events: _Events, steps: int) -> np.ndarray:
-    """A bias, and a membrane that is sent on, come in every step."""
-    if synapses.source is None or program.reads_membrane(synapses):
+    """A bias, and a membrane that is sent on, come in every step. Lava's graded spikes do not."""
+    if synapses.source is None or (program.reads_membrane(synapses) and not program.is_imported):
         return np.full(program.sources(synapses), float(steps))
     return events[synapses.source, synapses.plane]
 
@@ -208,6 +210,12 @@ def _updates(
         synapses.rule.plasticity,
         _operations(bundle, synapses, storage, np.ones_like(sent)),
     )
+    if isinstance(synapses.rule, ImportedRule):
+        gates, epochs = {term.gate for term in synapses.rule.terms}, steps // synapses.rule.epoch
+        if not gates <= {"x0", "y0"}:
+            return fan_in * epochs
+        rows = _operations(bundle, synapses, storage, np.minimum(sent, epochs)) * ("x0" in gates)
+        return np.minimum(rows + fan_in * fired * ("y0" in gates), fan_in * epochs)
 
     def is_idle(*zeros: Expr) -> bool:
         return substitute(rule.change, dict.fromkeys(zeros, const(0))).is_const(0)
@@ -215,11 +223,11 @@ def _updates(
     own = {r.symbol: r.scope for r in rule.readings if r.symbol.name in _ACTIVITIES}
     pre = [signal for signal in own if own[signal] == "pre"]
     on_spikes = pre + [signal for signal in own if signal not in pre and signal.range.is_binary]
-    epochs = [draw.every for draw in rule.draws if draw.every and is_idle(draw.symbol)]
-    if learning_bits(synapses, "synapse") or not (epochs or is_idle(*on_spikes)):
+    periods = [draw.every for draw in rule.draws if draw.every and is_idle(draw.symbol)]
+    if learning_bits(synapses, "synapse") or not (periods or is_idle(*on_spikes)):
         return fan_in * steps
-    if epochs:
-        return fan_in * (steps // max(epochs))
+    if periods:
+        return fan_in * (steps // max(periods))
     rows = _operations(bundle, synapses, storage, sent) * (not is_idle(*on_spikes[len(pre) :]))
     updates: np.ndarray = rows + fan_in * fired * (not is_idle(*pre))
     return updates if updates.any() else _operations(bundle, synapses, storage, sent)

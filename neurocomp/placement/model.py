@@ -12,6 +12,7 @@ from neurocomp.profile import CoreLimits, System
 from neurocomp.program import Layer, Program, Synapses
 from neurocomp.program.parts import Storage
 from neurocomp.rules.engine import EngineRule
+from neurocomp.rules.imported import ImportedRule
 
 # The keys of a profile's [core] that limit something, in the order of every table of usage.
 RESOURCES = (
@@ -37,7 +38,8 @@ def core_of(program: Program) -> CoreLimits:
 def synapse_bits(program: Program, synapses: Synapses, storage: Storage) -> int:
     """A sparse synapse also names its neuron."""
     index = math.ceil(math.log2(core_of(program).neurons)) * (storage == "sparse")
-    return program.profile.synapse.weight_bits + index + learning_bits(synapses, "synapse")
+    delay = 0 if synapses.delays is None else synapses.delay.bit_length()
+    return program.profile.synapse.weight_bits + index + delay + learning_bits(synapses, "synapse")
 
 
 def learning_bits(synapses: Synapses, side: str) -> int:
@@ -46,6 +48,8 @@ def learning_bits(synapses: Synapses, side: str) -> int:
         return 0
     if isinstance(rule, EngineRule):
         return 8 * (sum(t.side == side for t in rule.traces) + (side == "synapse" and rule.tag > 0))
+    if isinstance(rule, ImportedRule):
+        return 8 * (sum(t.side == side for t in rule.traces) + (side == "synapse") * len(rule.tags))
     words = (variable.symbol.range for variable in rule.plasticity.on(side))
     return sum(8 * math.ceil(int(word.high - word.low).bit_length() / 8) for word in words)
 
@@ -186,7 +190,7 @@ def bundles_by_layer(program: Program, storage: tuple[Storage, ...]) -> dict[str
 def accumulators(layer: Layer, bundles: list[Bundle]) -> int:
     """Of one neuron: one for each dendrite and step of delay. A bias can wait at its source."""
     delays = (bundle.first.delay for bundle in bundles if bundle.first.source is not None)
-    return layer.dendrites * (1 + max(delays, default=0))
+    return layer.dendrites * (1 + max([0, *delays]))
 
 
 def neuron_bytes(program: Program, layer: Layer, bundles: list[Bundle]) -> float:

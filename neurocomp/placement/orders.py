@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
+from neurocomp.neurons.imported import is_imported
 from neurocomp.placement.model import Bundle
 from neurocomp.program import Layer
 from neurocomp.wiring import Shape
@@ -28,8 +29,14 @@ def main_bundle(bundles: list[Bundle]) -> Bundle:
 
 
 def best_order(layer: Layer, shape: Shape, bundles: list[Bundle], score: Score) -> np.ndarray:
+    if not bundles:
+        return np.arange(layer.size)
     (field, lines), plain = main_bundle(bundles).fields, np.arange(layer.size)
     if len(shape) > 1 and lines.shape[0] > 1:
+        if is_imported(layer.neuron):  # Lava has its channels last
+            numbers = np.moveaxis(plain.reshape(shape), -1, 0)
+            places = numbers.ravel()
+            return places[_best_tiling(numbers.shape, lambda order: score(places[order]))]
         return _best_tiling(shape, score)
     if lines.shape[0] == 1 or lines.nnz > MOST_REORDERED:
         return plain

@@ -59,7 +59,7 @@ class LayerDemand:
         sizes = (
             n for bundle in bundles for n in (*bundle.fields[1].shape, len(bundle.first.mantissas))
         )
-        self._scratch = np.empty(1 + max(layer.size, *sizes), np.int32)
+        self._scratch = np.empty(1 + max([layer.size, *sizes]), np.int32)
 
     def _ports(self, neurons: np.ndarray) -> np.ndarray:
         return (neurons[:, None] + self.layer.size * np.arange(self.layer.dendrites)).ravel()
@@ -130,11 +130,12 @@ class LayerDemand:
 
     def fewest_runs(self, neurons: np.ndarray, room: np.ndarray) -> list[Run]:
         """In this order, or gathered if a sparse layer is short of input axons and gains by it."""
-        runs, main = list(self.runs(neurons, room)), main_bundle(self.bundles)
-        field, lines = main.fields
+        runs = list(self.runs(neurons, room))
+        if len(runs) < _FEWEST_GATHERED or not self.bundles:
+            return runs
+        field, lines = main_bundle(self.bundles).fields
         if (
-            len(runs) < _FEWEST_GATHERED
-            or np.argmax(sum(taken for _, taken in runs) / room) != _INPUTS
+            np.argmax(sum(taken for _, taken in runs) / room) != _INPUTS
             or lines.shape[0] < self.layer.size
             or lines.nnz > MOST_REORDERED
         ):

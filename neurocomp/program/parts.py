@@ -10,10 +10,13 @@ from neurocomp import fixed
 from neurocomp.errors import NeurocompError
 from neurocomp.expr.printing import equation
 from neurocomp.network import Population
+from neurocomp.neurons.imported import is_imported
 from neurocomp.neurons.stock import DECAY_BITS, is_stock
 from neurocomp.rules.engine import EngineRule
+from neurocomp.rules.imported import ImportedRule
 from neurocomp.rules.plasticity import Plasticity
 from neurocomp.storage import Array
+from neurocomp.wiring import Wiring
 
 MAX_PAYLOAD = 2**15 - 1
 WEIGHT_ERROR = "weights rounded (rms)"  # the description of that approximation
@@ -74,15 +77,16 @@ class Layer(Population):
     payload: InputFormat | None = None  # of its membrane, where a connection reads that
     # Of a written neuron: what 1 is worth in each state. Other states are voltages.
     steps: dict[str, float] = field(default_factory=dict)
+    pattern: Array | None = None  # [steps, size]: played into it again and again, as by a source
 
     @property
     def stock(self) -> bool:
-        return is_stock(self.neuron)
+        return is_stock(self.neuron) or is_imported(self.neuron)
 
     @cached_property
     def groups(self) -> list[np.ndarray]:
         """The neurons of each process. A stock one has one pair of decays."""
-        if not self.stock:
+        if not is_stock(self.neuron):
             return [np.arange(self.size)]
         pairs = self.parameters["dv"] << DECAY_BITS | self.parameters.get("du", 0)
         return [np.flatnonzero(pairs == pair) for pair in np.unique(pairs)]
@@ -120,6 +124,8 @@ class Synapses:
     A connection's weights are the sum of the synapses that bear its name. Synapses without a
     connection and a source carry a bias, from one line that is on while a sample is shown. Those
     with only a source lead from each neuron to itself, and reset it.
+
+    In a program from Lava, a `delay` of -1 is a wire between two ports, which takes no time.
     """
 
     connection: str | None
@@ -128,9 +134,10 @@ class Synapses:
     mantissas: Array  # laid out as the connection's weights are
     exponent: int
     delay: int = 0
-    rule: EngineRule | GeneratedRule | None = None
+    rule: EngineRule | GeneratedRule | ImportedRule | None = None
     plane: int | None = None  # they get only this bit of a real-valued input, as spikes
     state: dict[str, Array] = field(default_factory=dict)  # the rule's slow variables
+    delays: Array | None = None  # one for each weight, where they differ; `delay` is the longest
 
     @property
     def sign_mode(self) -> fixed.SignMode:
@@ -162,3 +169,8 @@ class Approximation:
     def __str__(self) -> str:
         text = f"{self.subject}: {self.description}"
         return text if self.error is None else f"{text}: {100 * self.error:.3g}%"
+
+
+def as_in_lava(weights: np.ndarray, wiring: Wiring) -> np.ndarray:
+    """Lava's kernels have their input channels last, and are those of a true convolution."""
+    return np.moveaxis(weights, 1, -1)[:, ::-1, ::-1] if wiring.windows else weights

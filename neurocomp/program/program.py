@@ -18,6 +18,7 @@ from neurocomp.program.parts import (
     Layer,
     Placement,
     Synapses,
+    as_in_lava,
 )
 from neurocomp.program.verify import verify
 from neurocomp.storage import PathLike, frozen
@@ -48,6 +49,11 @@ class Program:
         """Whether stock Lava processes suffice. Otherwise a chip needs microcode for it."""
         has_generated_rule = any(isinstance(s.rule, GeneratedRule) for s in self.synapses)
         return all(layer.stock for layer in self.layers) and not has_generated_rule
+
+    @property
+    def is_imported(self) -> bool:
+        """From Lava. Its steps are Lava's, so no layer lags, and its values are Lava's integers."""
+        return self.network.is_outline
 
     def layer(self, name: str) -> Layer:
         return self._layers[name]
@@ -98,6 +104,8 @@ class Program:
     def readings(self, synapses: Synapses) -> dict[str, Source]:
         """The source of each signal that a rule reads, with its delay in the chip's steps."""
         rule, connection = synapses.rule, self.connections[synapses.connection]
+        if self.is_imported:
+            return {k: replace(s, delay=0) for k, s in self.network.readings(connection).items()}
         if not isinstance(rule, GeneratedRule):
             return {"pre": Source(connection.source), "post": Source(connection.target)}
         return {
@@ -124,6 +132,8 @@ class Program:
         """
         parts = [s for s in self.synapses if s.connection == connection and not s.plane]
         integers = (learned if s.rule and learned is not None else s.mantissas for s in parts)
+        if self.is_imported:
+            return as_in_lava(next(integers), self.wiring(parts[0])).astype(np.float32)
         total = sum(
             np.ldexp(m, s.exponent, dtype=np.float64) for m, s in zip(integers, parts, strict=True)
         )
@@ -147,7 +157,9 @@ class Program:
         program = replace(self, layers=tuple(layers), synapses=tuple(synapses))
         in_float = Learned(
             {name: program.weights(name) for name in learned.weights},
-            {o: {k: v * steps[o][k] for k, v in arrays.items()} for o, arrays in states.items()},
+            {o: {k: v * steps[o][k] for k, v in arrays.items()} for o, arrays in states.items()}
+            if not self.is_imported
+            else {},
         )
         # The float values decide nothing that was just verified.
         object.__setattr__(program, "network", self.network.with_learned(in_float))

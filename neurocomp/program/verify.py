@@ -14,17 +14,25 @@ from neurocomp import fixed
 from neurocomp.errors import require
 from neurocomp.expr import Expr, walk
 from neurocomp.network import require_array
-from neurocomp.neurons.stock import stock_variants
+from neurocomp.neurons.imported import is_imported
+from neurocomp.neurons.stock import is_stock, stock_variants
 from neurocomp.program.parts import MAX_PAYLOAD, GeneratedRule, InputFormat, Layer, Synapses
+from neurocomp.rules.imported import WEIGHT_BOUNDS, ImportedRule
+from neurocomp.rules.plasticity import Plasticity
+from neurocomp.wiring import Wiring
 
 if TYPE_CHECKING:
     from neurocomp.program.program import Program
 
 MAX_PERIOD = 64
+# Of Lava's CPU models, whatever the profile.
+LAVA_MAX_DELAY, LAVA_MAX_EXPONENT = 63, 24
 
 
 def verify(program: Program) -> None:
-    network = program.network
+    network, imported = program.network, program.is_imported
+    if not all(is_imported(layer.neuron) for layer in program.layers):
+        network.require_float("compiling")
     require(
         list(program.formats) == [source.name for source in network.inputs]
         and [(x.name, x.size, x.dendrites) for x in program.layers]
@@ -34,7 +42,9 @@ def verify(program: Program) -> None:
             output.signal in ("spikes", *program.layer(output.population).neuron.probes)
             for output in network.outputs
         )
-        and 1 <= program.period <= MAX_PERIOD
+        and 1 <= program.period <= (1 if imported else MAX_PERIOD)
+        and all(x.lag == 0 if imported else x.lag >= 1 for x in program.layers)
+        and all(is_imported(x.neuron) == imported for x in program.layers)
         and {
             (s.connection, s.source, s.target) for s in program.synapses if s.connection is not None
         }
@@ -45,20 +55,22 @@ def verify(program: Program) -> None:
     )
     payloads = {layer.name: layer.payload for layer in program.layers if layer.payload}
     for name, form in (program.formats | payloads).items():
-        holds_zero = -MAX_PAYLOAD <= form.low <= 0 <= form.high <= MAX_PAYLOAD
+        widest = fixed.ACTIVATION.high if imported else MAX_PAYLOAD
+        holds_zero = -widest <= form.low <= 0 <= form.high <= widest
         valid = holds_zero and 0 < form.step < math.inf if form.graded else form == InputFormat()
         require(valid, f"{name}: the input format is invalid")
     for layer in program.layers:
         _verify_layer(layer, program.profile.neuron.decay_groups)
     lags = program.lags
-    reach = {layer.name: 0.0 for layer in program.layers}
+    reach = {layer.name: _verify_pattern(layer) for layer in program.layers}
     for synapses in program.synapses:
         require(synapses.target in reach, f"synapses end at {synapses.target!r}, which is no layer")
-        reach[synapses.target] += _verify_synapses(program, synapses)
+        check = _verify_imported if imported else _verify_synapses
+        reach[synapses.target] += check(program, synapses)
         source_lag = 0 if synapses.source is None else lags[synapses.source]
         wanted = program.period * program.model_delay(synapses)
         require(
-            1 <= lags[synapses.target] == source_lag + 1 + synapses.delay - wanted,
+            lags[synapses.target] == source_lag + 1 + synapses.delay - wanted,
             f"{synapses.target}: its inputs do not arrive in step",
         )
     for name, total in reach.items():
@@ -87,6 +99,8 @@ def _verify_layer(layer: Layer, decay_groups: int) -> None:
     nodes, stored = walk(neuron.results), [*neuron.probes.values()]
     stored += [state.symbol for state in neuron.states]
     stored += [] if neuron.contest is None else [neuron.contest]
+    if is_imported(neuron):  # some of Lava's compute in float64 on the way
+        nodes = [*neuron.results]
     require(
         not any(node.range.real for node in [*nodes, *stored, *neuron.parameter_symbols])
         and neuron.input.range == fixed.ACTIVATION
@@ -104,7 +118,7 @@ def _verify_layer(layer: Layer, decay_groups: int) -> None:
         or (sent is not None and form.low <= sent.range.low and sent.range.high <= form.high),
         f"{layer.name}: does not keep to the format of its membrane",
     )
-    if layer.stock:
+    if is_stock(neuron):
         require(
             neuron in stock_variants()
             and layer.dendrites == 1
@@ -119,7 +133,7 @@ def _verify_synapses(program: Program, synapses: Synapses) -> float:
     name, limits = synapses.connection or f"bias of {synapses.target}", program.profile.synapse
     connection, mantissas = program.connections.get(synapses.connection), synapses.mantissas
     require(connection or synapses.source in (None, synapses.target), f"{name}: has no connection")
-    columns, target = program.sources(synapses), program.layer(synapses.target)
+    target = program.layer(synapses.target)
     shape = (target.ports, 1) if synapses.source is None else (target.size,)
     shape = connection.weights.shape if connection else shape
     require_array(f"{name}: weights", mantissas, shape, np.int16)
@@ -132,6 +146,8 @@ def _verify_synapses(program: Program, synapses: Synapses) -> float:
         and not (mantissas & (spacing - 1)).any()
         and limits.min_exponent <= synapses.exponent <= limits.max_exponent
         and 0 <= synapses.delay <= limits.max_delay
+        and synapses.delays is None
+        and not isinstance(synapses.rule, ImportedRule)
         and (connection or synapses.source is None or target.dendrites == 1)
         and (synapses.plane is None or 0 <= synapses.plane < given.planes * given.graded),
         f"{name}: its weights, exponent or delay do not fit the profile",
@@ -152,7 +168,6 @@ def _verify_synapses(program: Program, synapses: Synapses) -> float:
             program.period == 1 and synapses.plane is None,
             f"{name}: learning needs whole values, and one of the chip's steps for each step",
         )
-        mantissas = np.broadcast_to(np.int16(max(low, high, key=abs)), mantissas.shape)
     if isinstance(synapses.rule, GeneratedRule):
         _verify_generated(program, synapses, synapses.rule, (spacing, largest))
     elif synapses.rule:
@@ -162,9 +177,62 @@ def _verify_synapses(program: Program, synapses: Synapses) -> float:
             and not (synapses.delay or form.graded),
             f"{name}: Lava's engine needs dense 8-bit weights, binary spikes and no delay",
         )
-    total = program.wiring(synapses).extreme_sums(mantissas, columns, form.low, form.high).max()
+    return _verify_sum(program, synapses, name)
+
+
+def largest_sum(synapses: Synapses, wiring: Wiring, sources: int, form: InputFormat) -> float:
+    """Before the exponent, and whatever the weights may learn."""
+    mantissas = synapses.mantissas
+    if synapses.rule:
+        mantissas = np.broadcast_to(np.int16(max(synapses.rule.bounds, key=abs)), mantissas.shape)
+    return float(wiring.extreme_sums(mantissas, sources, form.low, form.high).max())
+
+
+def _verify_sum(program: Program, synapses: Synapses, name: str) -> float:
+    wiring, form = program.wiring(synapses), program.source_format(synapses)
+    total = largest_sum(synapses, wiring, program.sources(synapses), form)
     require(total < 2**31, f"{name}: its sum can overflow")
     return math.ceil(total * 2.0**synapses.exponent)
+
+
+def _verify_pattern(layer: Layer) -> float:
+    """Returns its largest magnitude."""
+    if (pattern := layer.pattern) is None:
+        return 0.0
+    require(is_imported(layer.neuron) and pattern.ndim and pattern.size, "a pattern is invalid")
+    require_array(f"{layer.name}: its pattern", pattern, (len(pattern), layer.size), np.int32)
+    return max(-float(pattern.min()), float(pattern.max()))
+
+
+def _verify_imported(program: Program, synapses: Synapses) -> float:
+    """`_verify_synapses` for a program from Lava, whose limits count instead of the profile's."""
+    require(synapses.connection is not None, f"{synapses.target}: synapses have no connection")
+    connection, rule = program.connections[synapses.connection], synapses.rule
+    name, mantissas, wiring = connection.name, synapses.mantissas, connection.wiring
+    require_array(f"{name}: weights", mantissas, connection.weights.shape, np.int16)
+    low, high = rule.bounds if rule else WEIGHT_BOUNDS["mixed"]
+    require(
+        (wiring.windows or (low <= mantissas.min() and mantissas.max() <= high))
+        and abs(synapses.exponent) <= LAVA_MAX_EXPONENT
+        and synapses.delay <= LAVA_MAX_DELAY
+        and synapses.plane is None,
+        f"{name}: its weights, exponent or delay are not what Lava holds",
+    )
+    if (delays := synapses.delays) is not None:
+        require_array(f"{name}: delays", delays, mantissas.shape, np.uint8)
+        require(delays.max() == synapses.delay and not rule, f"{name}: its delays are invalid")
+    if rule:
+        read = {reading.symbol.name: reading.scope for reading in rule.plasticity.readings}
+        assert connection.rule
+        require(
+            isinstance(rule, ImportedRule)
+            and wiring.is_plain
+            and synapses.delay == 0
+            and read == {r.symbol.name: r.scope for r in connection.rule.plasticity.readings},
+            f"{name}: its rule does not fit its connection",
+        )
+        _verify_state(program, synapses, rule.plasticity)
+    return _verify_sum(program, synapses, name)
 
 
 def _verify_steps(name: str, steps: dict[str, float], needed: list[Expr]) -> None:
@@ -209,7 +277,17 @@ def _verify_generated(
         f"{name}: its generated rule does not fit its connection or the profile",
     )
     _verify_steps(name, rule.steps, [v.symbol for v in integers.variables])
-    for v in (v for v in integers.variables if v.slow):
+    _verify_state(program, synapses, integers)
+
+
+def _verify_state(program: Program, synapses: Synapses, rule: Plasticity) -> None:
+    connection, slow = (
+        program.connections[synapses.connection],
+        [v for v in rule.variables if v.slow],
+    )
+    name = connection.name
+    require(len(synapses.state) <= len(slow), f"{name}: has variables that its rule lacks")
+    for v in slow:
         values = synapses.state.get(v.symbol.name, np.zeros(0))
         shape = program.network.variable_shape(connection, v.side)
         require_array(f"{name}: {v.symbol.name}", values, shape, np.int32)

@@ -123,6 +123,13 @@ def add_currents(t: int, b: int, sums: ndarray, currents: ndarray, rows: ndarray
 
 
 @inlined
+def add_pattern(t: int, b: int, sums: ndarray, pattern: ndarray, first: int) -> None:
+    total, row = sums[b], pattern[(first + t) % len(pattern)]
+    for j in range(row.size):
+        total[j] += row[j]
+
+
+@inlined
 def spread_patches(
     t: int,
     b: int,

@@ -13,7 +13,7 @@ from neurocomp.backends.cpu.simd import WORD
 from neurocomp.backends.cpu.tape import Tape
 from neurocomp.backends.cpu.tracks import Track
 from neurocomp.errors import require
-from neurocomp.rules.plasticity import SPIKES
+from neurocomp.rules.plasticity import SPIKES, Epochs
 
 
 def _starts(owners: np.ndarray, size: int) -> np.ndarray:
@@ -24,7 +24,7 @@ class Learner:
     def __init__(self, link: Link, rule: LinkRule) -> None:
         self.link, self.rule, self.name = link, rule, str(link.name)
         self._widths = {"shared": 1, "pre": padded(link.sources), "post": padded(link.targets)}
-        self._tables: dict[str, np.ndarray] = {}
+        self._tables: dict[str, Any] = {}
         self._order: Any = None  # where each synapse is, counted as its wiring does
         if link.wiring.kind == "dense":
             self._weights, spread = by_source(link.weights, link.weights.dtype), kernels.spread_rows
@@ -34,9 +34,18 @@ class Learner:
         self._variables = [
             aligned_zeros(self._shape(v.side), link.dtype) for v in rule.plasticity.variables
         ]
+        if isinstance(rule.plasticity, Epochs):
+            self._keep_histories(rule.plasticity)
         for name, values in rule.state.items():
             self.slots[name].set(values.reshape(self.slots[name].get().shape))
         self.peaks = np.zeros(len(self._variables), link.dtype)
+
+    def _keep_histories(self, rule: Epochs) -> None:
+        self._tables["epoch"] = rule.steps
+        for k, variable in enumerate(rule.variables):
+            if variable.symbol in rule.recalled:
+                shape = 1 + rule.steps, self._widths[variable.side]
+                self._tables[f"history{k}"] = aligned_zeros(shape, self.link.dtype)
 
     def _list_synapses(self) -> None:
         link = self.link

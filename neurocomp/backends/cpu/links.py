@@ -16,6 +16,7 @@ from neurocomp.backends.cpu.tracks import Track
 from neurocomp.network import Source
 from neurocomp.program import InputFormat
 from neurocomp.rules.engine import EngineRule
+from neurocomp.rules.imported import ImportedRule
 from neurocomp.rules.plasticity import Plasticity
 from neurocomp.wiring import DENSE, Wiring
 
@@ -24,6 +25,7 @@ from neurocomp.wiring import DENSE, Wiring
 Sender = tuple[str | None, str]
 
 _NO_LINES = np.empty(0, np.int32)
+_MOST_DENSE_DELAYS = 16  # with more, each one's weights are quicker to add as a list
 
 
 def index_list(size: int) -> np.ndarray:
@@ -37,7 +39,7 @@ class LinkRule:
     sources: dict[str, Source]  # of its readings, with delays in the steps that are run
     state: dict[str, np.ndarray]
     lag: int = 0
-    engine: EngineRule | None = None  # Lava's own, which learns after it has summed
+    engine: EngineRule | ImportedRule | None = None  # Lava's own, which learns after it has summed
 
 
 class Route(NamedTuple):
@@ -60,6 +62,7 @@ class Link:
     rule: LinkRule | None = None
     exponent: int = 0
     format: InputFormat | None = None  # of the source, in a program
+    is_immediate: bool = False  # it delivers in its source's own step, even on a chip
 
     @property
     def dtype(self) -> Any:
@@ -119,6 +122,19 @@ class Link:
     @cached_property
     def _in_order(self) -> np.ndarray:
         return stretches_of(np.arange(self.targets))
+
+    def by_delay(self, delays: np.ndarray | None) -> list["Link"]:
+        """One link for each delay that its weights have. Lava shifts each one's sum by itself."""
+        links, used = [], np.unique([] if delays is None else delays[self.weights != 0])
+        for delay in used:
+            weights, wiring = self.weights * (delays == delay), self.wiring
+            if wiring.kind == "sparse" or len(used) > _MOST_DENSE_DELAYS:
+                matrix = wiring.matrix(weights, self.sources)
+                matrix.eliminate_zeros()
+                weights, wiring = Wiring.of_matrix(matrix)
+            weights = weights.astype(self.weights.dtype)
+            links.append(replace(self, weights=weights, wiring=wiring, delay=int(delay)))
+        return links or [self]
 
     def reordered(self, sources: np.ndarray | None, targets: np.ndarray | None) -> "Link":
         """For neurons that are stored in these orders."""

@@ -16,7 +16,9 @@ from neurocomp.neurons import WINNER, Neuron
 def neuron_source(neuron: Neuron, probes: tuple[Expr, ...], peaks: bool) -> tuple[str, np.ndarray]:
     """With its constants. With `peaks`, it keeps the largest magnitude of the input, the membrane
     and each state."""
-    leaves = Leaves("float32", neuron.draws, {"post": "j"})
+    leaves = Leaves(
+        "float32" if neuron.input.range.real else "float64", neuron.draws, {"post": "j"}
+    )
     names = {neuron.input: "activation[j]", WINNER: "(j == winner)"}
     names |= {s.symbol: f"state{index}[j]" for index, s in enumerate(neuron.states)}
     names |= {p: f"parameter{index}[j]" for index, p in enumerate(neuron.parameter_symbols)}

@@ -25,6 +25,7 @@ class Stage:
     links: list[Link]
     lag: int = 0
     largest_input: float = np.inf
+    pattern: np.ndarray | None = None
     order: np.ndarray | None = None  # the neuron in each position, unless it is its own number
 
     @property
@@ -109,7 +110,7 @@ class Plan:
             if index > last_needed:
                 groups.append([])
             groups[-1].append(stage)
-            last_needed = max(last_needed, *(position.get(n, -1) for (n, _), _ in stage.reads))
+            last_needed = max([last_needed, *(position.get(n, -1) for (n, _), _ in stage.reads)])
         return groups
 
 
@@ -146,7 +147,7 @@ def _follow_canvases(stages: list[Stage]) -> None:
         # A rule's kernel takes plain weights, and ties and noise go by a neuron's number.
         neuron = stage.population.neuron
         is_free = neuron.contest is None and not neuron.draws and stage.name not in taught
-        if link and is_free:
+        if link and is_free and stage.pattern is None:
             ranks = channels_last(link.weights, link.wiring)[: stage.population.size]
             stage.order = np.argsort(ranks, kind="stable").astype(np.uint32)
     orders: dict[str | None, np.ndarray | None] = {stage.name: stage.order for stage in stages}
@@ -157,6 +158,7 @@ def _follow_canvases(stages: list[Stage]) -> None:
 
 
 def _network_stages(network: Network) -> list[Stage]:
+    network.require_float("running in float")
     stages = []
     for population in network.populations:
         links, ports = [], population.ports
@@ -176,7 +178,7 @@ def _network_stages(network: Network) -> list[Stage]:
 
 def _program_stages(program: Program, in_model_time: bool) -> list[Stage]:
     largest_input = fixed.signed(program.profile.synapse.accumulator_bits).high
-    stages = {x.name: Stage(x, [], x.lag, largest_input) for x in program.layers}
+    stages = {x.name: Stage(x, [], x.lag, largest_input, x.pattern) for x in program.layers}
     for s in program.synapses:
         sent = "membrane" if program.reads_membrane(s) else "spikes"
         link = Link(
@@ -186,12 +188,13 @@ def _program_stages(program: Program, in_model_time: bool) -> list[Stage]:
             stages[s.target].population.ports,
             s.mantissas,
             program.wiring(s),
-            program.model_delay(s) if in_model_time else s.delay,
+            program.model_delay(s) if in_model_time else max(s.delay, 0),
             None if in_model_time else _program_rule(program, s),
             s.exponent,
             program.source_format(s),
+            s.delay < 0,
         )
-        stages[s.target].links.append(link)
+        stages[s.target].links += link.by_delay(s.delays)
     return list(stages.values())
 
 

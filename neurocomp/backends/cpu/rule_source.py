@@ -11,7 +11,7 @@ from neurocomp.backends.cpu.leaves import Leaves
 from neurocomp.backends.cpu.sparsity import Update, any_nonzero
 from neurocomp.draws import Scope
 from neurocomp.expr import Expr, const, substitute, symbol
-from neurocomp.rules.plasticity import POST, SPIKES, Plasticity
+from neurocomp.rules.plasticity import POST, SPIKES, SUBSTEP, Epochs, Plasticity
 
 _INDEX = {"shared": "0", "pre": "i", "post": "j"}
 
@@ -45,17 +45,25 @@ class _Writer:
         }
         slot = "slots[k]" if kind == "convolution" else places["synapse"]
         self.names[rule.weight] = f"weights[{slot}]"
+        if isinstance(rule, Epochs):
+            for recall in rule.recalls:
+                # The time may come from a checkpoint, and so must be kept within the history.
+                when = f"min(uint32({self.names[recall.when]}), uint32(epoch))"
+                self.names[recall.symbol] = self._history(recall.variable, when)
 
     def write(self) -> RuleSource:
         rule, update = self.rule, Update.of(self.rule, is_rounded=self.kind != "convolution")
-        gates = update.gates(rule.scopes)
+        gates = update.gates(rule.scopes, rule.spikes)
         # A side's only gate is known to be 1 wherever that side is visited.
         opened = {
             side: {found[0]: const(1)} if len(found) == 1 and found[0].range.is_binary else {}
             for side, found in gates.items()
         }
+        live, due = update.liveness(rule.scopes, "shared"), const(1)
+        due = rule.due if isinstance(rule, Epochs) else due
         values: dict[str, Any] = {
-            "live": self._code([("is_live = {}", update.liveness(rule.scopes, "shared"))]),
+            "live": self._code([("is_live = {}", due * live)]),
+            "due": isinstance(rule, Epochs) and self._code([("is_due = {}", due)]),
             "sides": [self._side(side, gates[side]) for side in SPIKES],
             "has_columns": bool(gates["post"]),
         }
@@ -94,6 +102,19 @@ class _Writer:
     def _code(self, targets: list[tuple[str, Expr]], others: dict[Expr, str] | None = None) -> str:
         return self.leaves.code(targets, self.names | (others or {}))
 
+    def _history(self, variable: Expr, when: str) -> str:
+        return f"history{self.numbers[variable]}[{when}, {_INDEX[self.scopes[variable]]}]"
+
+    def _replay(self, side: str) -> str:
+        """One substep of one neuron."""
+        if not isinstance(self.rule, Epochs):
+            return ""
+        own = {old: new for old, new in self.rule.replays if self.scopes[old] == side}
+        targets = [(self.names[old] + " = {}", new) for old, new in own.items()]
+        recalled = [old for old in own if old in self.rule.recalled]
+        targets += [(self._history(old, "substep") + " = {}", own[old]) for old in recalled]
+        return self._code(targets, {SUBSTEP: "substep"})
+
     def _watched(self, variable: Expr, new: Expr) -> list[tuple[str, Expr]]:
         k = self.numbers[variable]
         return [(f"peaks[{k}] = max(peaks[{k}], {{}})", abs(new))] if self.peaks else []
@@ -120,6 +141,7 @@ class _Writer:
             "name": side,
             "index": _INDEX[side],
             "decay": decays and self._code(decays),
+            "replay": self._replay(side),
             "gate": gates
             and gates != [spike]
             and self._code([(f"flags[{_INDEX[side]}] = {{}}", any_nonzero(gates))]),

@@ -68,10 +68,9 @@ class Update:
             ),
         )
 
-    def gates(self, leaves: Mapping[Expr, Scope]) -> dict[str, list[Expr]]:
+    def gates(self, leaves: Mapping[Expr, Scope], spikes: list[Expr]) -> dict[str, list[Expr]]:
         """By side. A synapse is idle unless a gate of one of its two neurons is not zero."""
         # Rows are contiguous in memory and columns are not, and spikes are rarer than the rest.
-        spikes = [spike for spike in reversed(SPIKES.values()) if spike in leaves]
         scopes, parts = scopes_of(self.roots, leaves) | dict(leaves), self.parts(leaves, *SPIKES)
         parts.sort(key=lambda node: scopes[node] == "pre")
         chosen = self.silencers(spikes) or self.silencers(list(dict.fromkeys(parts + spikes)))

@@ -105,18 +105,17 @@ class Block:
         signals: dict[Signal, np.ndarray],
     ) -> Tape:
         """For the next steps. `unfinished` names the senders whose tracks are not yet filled."""
-        tape, is_late = Tape(), not self.plan.in_model_time
+        tape = Tape()
         sent = {stage: self._open_tracks(stage, steps) for stage in group}
         learners = [self.lasting.learners.get(link) for stage in group for link in stage.links]
         learning = [learner for learner in learners if learner and self.job.learn]
         for stage in group:
-            if not is_late:
-                self._deliver(tape, stage, unfinished)
+            self._deliver(tape, stage, unfinished, is_early=True)
             signals |= self._fire(tape, stage, sent[stage], steps)
         for learner in (learner for learner in learning if not learner.rule.engine):
             self._learn(tape, learner, steps)
-        for stage in group if is_late else ():
-            self._deliver(tape, stage, unfinished)
+        for stage in group:
+            self._deliver(tape, stage, unfinished, is_early=False)
         for learner in (learner for learner in learning if learner.rule.engine):
             self._learn(tape, learner, steps)
         return tape
@@ -147,8 +146,13 @@ class Block:
             formats["membrane"] = stage.width, stage.dtype
         return {key: self.open_track((stage.name, key), steps, *formats[key]) for key in formats}
 
-    def _deliver(self, tape: Tape, stage: Stage, unfinished: Collection[str | None]) -> None:
+    def _deliver(
+        self, tape: Tape, stage: Stage, unfinished: Collection[str | None], is_early: bool
+    ) -> None:
+        """The links that deliver before the neurons step, or the others."""
         for link in stage.links:
+            if is_early != (self.plan.in_model_time or link.is_immediate):
+                continue
             track, learner = self.tracks[link.sender], self.lasting.learners.get(link)
             sums, is_complete = self._states[stage].sums, link.sender[0] not in unfinished
             link.deliver(tape, track, sums, is_complete, learner.route if learner else None)
@@ -164,6 +168,9 @@ class Block:
     ) -> dict[Signal, np.ndarray]:
         population, state = stage.population, self._states[stage]
         neuron = population.neuron if self.job.learn else population.neuron.frozen()
+        if stage.pattern is not None:
+            timing = {"pattern": stage.pattern, "first": self.clock.step}
+            tape.add(kernels.add_pattern, sums=state.sums, **timing)
         if population.dendrites > 1:
             sizes = {"size": population.size, "dendrites": population.dendrites}
             arrays = {"sums": state.sums, "activations": state.activations}

@@ -8,11 +8,13 @@ from neurocomp.errors import NeurocompError, NeurocompWarning
 if TYPE_CHECKING:
     from neurocomp import data, expr, neurons, rules
     from neurocomp.adaptation import adapt, from_snntorch
+    from neurocomp.backends.lava.shim import import_lava
     from neurocomp.compiler import compile
     from neurocomp.frontends.circuit import Circuit
     from neurocomp.frontends.nir.reader import read_nir
     from neurocomp.frontends.snntorch import attach
     from neurocomp.frontends.snntorch.learning import Learner, copy_weights
+    from neurocomp.lava_import import from_lava
     from neurocomp.network import Network
     from neurocomp.placement import Cost, estimate
     from neurocomp.program import Program, load
@@ -42,7 +44,9 @@ __all__ = [
     "data",
     "estimate",
     "expr",
+    "from_lava",
     "from_snntorch",
+    "import_lava",
     "load",
     "neurons",
     "read_nir",
@@ -67,7 +71,9 @@ _HOMES = {
     "compile": "compiler",
     "copy_weights": "frontends.snntorch.learning",
     "estimate": "placement",
+    "from_lava": "lava_import",
     "from_snntorch": "adaptation",
+    "import_lava": "backends.lava.shim",
     "load": "program",
     "read_nir": "frontends.nir.reader",
     "run": "runtime",

@@ -156,29 +156,31 @@ class _Writer:
         self.values |= {gate.name: gate for gate in _GATES.values()}
         self.sides: dict[Expr, Side] = {self.values[name]: "synapse" for name in "wtd"}
         self.variables: list[Variable] = []
-        self.replays: list[tuple[Expr, Expr]] = []
+        self.replays: dict[Expr, Expr] = {}
         self.recalls: dict[Expr, Recall] = {}
 
     def write(self) -> Epochs:
         self._side("pre", abs(_PAYLOAD) > 0)
         self._side("post", abs(self.ports.get("bap", const(0))) > 0)
+        change = self._change("w")
         for name in self.rule.tags:
             tag, step = _TAGS[name], (self._change(name) + _DITHER) >> FRACTION_BITS
-            new = select(abs(step) > 0, clip(tag + step, *tag.range.bounds), tag)
+            new = clip(tag + step, *tag.range.bounds)
+            new = select(abs(step) > 0, new, tag) if _may_idle(tag) else new
             self.variables.append(Variable(tag, "synapse", tag, new, slow=True))
         return Epochs(
             self.values["w"],
             self.rule.bounds,
             (Reading(_PAYLOAD, "pre"), *(Reading(port, "post") for port in self.ports.values())),
             tuple(self.variables),
-            self._change("w"),
+            change,
             tuple(Draw(drawn, "shared") for drawn in _DRAWN),
             FRACTION_BITS,
             _DITHER,
             steps=self.rule.epoch,
             due=self.due,
             gates=(_GATES["post"], _GATES["pre"]),
-            replays=tuple(self.replays),
+            replays=tuple(self.replays.items()),
             recalls=tuple(self.recalls.values()),
         )
 
@@ -187,7 +189,9 @@ class _Writer:
         rule, gate, time = self.rule, _GATES[side], self.times[side]
         traces = [trace for trace in rule.traces if trace.side == side]
         for trace in traces:
-            bounds = fixed.ACTIVATION.bounds if rule._is_sent(trace) else (0, 255)
+            is_graded = trace.name == "x1" and rule.grading != "USE_REGULAR_IMPULSE"
+            bounds = 0, 255 if is_graded else MAX_TRACE
+            bounds = fixed.ACTIVATION.bounds if rule._is_sent(trace) else bounds
             self.values[trace.name] = _whole(trace.name, *map(int, bounds))
             self.sides[self.values[trace.name]] = side
         fresh = {}
@@ -203,9 +207,7 @@ class _Writer:
             self.variables.append(Variable(value, side, before, after, slow=trace.slow))
             decayed = trace.decayed(value)
             is_then = abs(time - SUBSTEP) < 1 if self.is_long else gate
-            self.replays.append(
-                (value, select(is_then, trace.bumped(decayed, _IMPULSE[side]), decayed))
-            )
+            self.replays[value] = select(is_then, trace.bumped(decayed, _IMPULSE[side]), decayed)
         last = select(spiked, minimum(self.phase, rule.epoch), time if self.is_long else 0)
         self.variables.append(Variable(gate, side, last > 0, gate))
         self.variables += [Variable(time, side, last, select(self.due, 0, time))] * self.is_long
@@ -219,7 +221,14 @@ class _Writer:
         recalled = symbol(f"{name}_at_{gate}", value.range)
         self.sides[recalled] = scope = self.sides[value] if self.sides[value] == when else "synapse"
         self.recalls[recalled] = Recall(recalled, scope, value, self.times[when])
-        return recalled
+        if (self.sides[value], when) != ("pre", "post") or self.rule.tags:
+            return recalled
+        # So that a column's update can skip the inputs whose trace was zero all through the epoch.
+        seen = _whole(f"{name}_seen", 0, 1)
+        if seen not in self.replays:
+            self.variables.append(Variable(seen, "pre", const(0), seen))
+            self.replays[seen], self.sides[seen] = seen | (self.replays[value] > 0), "pre"
+        return select(seen, recalled, 0)
 
     def _product(self, term: Term) -> Expr:
         factors = [self.values.get(term.gate, const(1) if term.gate == "u0" else _TIMED)]
@@ -248,11 +257,16 @@ class _Writer:
             total = _saturated(exact)
             if total is exact:
                 change += product
-            elif ACCUMULATOR.holds(*start.range.bounds):
+            elif _may_idle(self.values[name]):
                 change = select(abs(product) > 0, total - start, change)
-            else:  # the lowest tag saturates even when nothing is added
+            else:
                 change = total - start
         return change
+
+
+def _may_idle(variable: Expr) -> bool:
+    """The lowest `tag_1` saturates, and so moves, even when nothing is added to it."""
+    return ACCUMULATOR.holds(*(variable << FRACTION_BITS).range.bounds)
 
 
 def _saturated(value: Expr) -> Expr:

@@ -11,7 +11,7 @@ from neurocomp.backends.cpu.leaves import Leaves
 from neurocomp.backends.cpu.sparsity import Update, any_nonzero
 from neurocomp.draws import Scope
 from neurocomp.expr import Expr, const, substitute, symbol
-from neurocomp.rules.plasticity import POST, SPIKES, SUBSTEP, Epochs, Plasticity
+from neurocomp.rules.plasticity import SPIKES, SUBSTEP, Epochs, Plasticity
 
 _INDEX = {"shared": "0", "pre": "i", "post": "j"}
 
@@ -79,7 +79,8 @@ class _Writer:
             }
             values |= {"row": self._line(in_row, "post"), "column": self._line(in_column, "pre")}
             # Graded gates may open so many columns that it is quicker to take every row.
-            may_be_crowded = not update.without([POST]).without(gates["pre"]).is_idle
+            fired = [spike for spike in rule.spikes if rule.scopes[spike] == "post"]
+            may_be_crowded = not update.without(fired).without(gates["pre"]).is_idle
             values["whole"] = (
                 self._line(update, "post") if gates["post"] and may_be_crowded else None
             )

@@ -93,8 +93,12 @@ def _declared_formats(given: Any, names: list[str]) -> dict[str, InputFormat]:
             f"input_range takes the lowest and the highest integer, within ±2**24, not {limits!r}",
         )
         low, high = min(int(limits[0]), 0), max(int(limits[1]), 0)
-        formats[name] = InputFormat((low, high) != (0, 1), 1.0, low, high)
+        formats[name] = InputFormat() if (low, high) == (0, 1) else _whole(low, high)
     return formats
+
+
+def _whole(low: int, high: int) -> InputFormat:
+    return InputFormat(True, 1.0, low, high, is_exact=True)
 
 
 def _widest_formats(
@@ -102,9 +106,7 @@ def _widest_formats(
 ) -> dict[str, InputFormat]:
     """Lava checks no payload's width, so an input may be as wide as no sum can overflow with."""
     for bits in range(MAX_PAYLOAD.bit_length(), 0, -1):
-        formats = known | dict.fromkeys(
-            open_inputs, InputFormat(True, 1.0, 1 - 2**bits, 2**bits - 1)
-        )
+        formats = known | dict.fromkeys(open_inputs, _whole(1 - 2**bits, 2**bits - 1))
         if not (problems := draft.overflows(formats)[0]):
             break
     _refuse(problems)

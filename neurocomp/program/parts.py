@@ -31,9 +31,14 @@ class InputFormat:
     step: float = 1.0
     low: int = 0
     high: int = 1
+    is_exact: bool = False  # then a value between two steps is refused instead of rounded
 
     def encode(self, name: str, values: np.ndarray) -> np.ndarray:
         """The integers for `values`, held in floats. Refuses what the format cannot hold."""
+        if self.is_exact and values.dtype.kind == "f" and (between := values[values % 1 > 0]).size:
+            raise NeurocompError(
+                f"{name}: holds {between[0]:g}, but Lava's inputs are whole numbers"
+            )
         if self.graded:
             scaled = np.multiply(values, 1 / self.step, dtype=np.result_type(values, np.float32))
             payloads = np.rint(scaled, out=scaled)

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from neurocomp.errors import UnsupportedError
 from neurocomp.network import Connection, Learned, Network, Sent, Source
 from neurocomp.profile import Profile
 from neurocomp.program.file import PROGRAM
@@ -54,6 +55,13 @@ class Program:
     def is_imported(self) -> bool:
         """From Lava. Its steps are Lava's, so no layer lags, and its values are Lava's integers."""
         return self.network.is_outline
+
+    def require_compiled(self, purpose: str) -> None:
+        if self.is_imported:
+            raise UnsupportedError(
+                f"{purpose} does not take a program from nc.from_lava, which runs on the cpu back "
+                "end only. In Lava, run the network that it came from."
+            )
 
     def layer(self, name: str) -> Layer:
         return self._layers[name]

@@ -190,9 +190,9 @@ class _Writer:
         traces = [trace for trace in rule.traces if trace.side == side]
         for trace in traces:
             is_graded = trace.name == "x1" and rule.grading != "USE_REGULAR_IMPULSE"
-            bounds = 0, 255 if is_graded else MAX_TRACE
-            bounds = fixed.ACTIVATION.bounds if rule._is_sent(trace) else bounds
-            self.values[trace.name] = _whole(trace.name, *map(int, bounds))
+            own = Range(0, 255 if is_graded else MAX_TRACE, real=False)
+            bounds = fixed.ACTIVATION if rule._is_sent(trace) else own
+            self.values[trace.name] = symbol(trace.name, bounds)
             self.sides[self.values[trace.name]] = side
         fresh = {}
         if side == "pre" and rule.grading != "USE_REGULAR_IMPULSE" and "x1" in self.values:

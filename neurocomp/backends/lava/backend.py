@@ -31,6 +31,7 @@ _WORKER = (
 def execute(model: Network | Program, job: Job) -> Recording:
     if not isinstance(model, Program):
         raise UnsupportedError("the lava back end runs compiled programs; call nc.compile first")
+    model.require_compiled("Lava")
     if missing := [name for name in _PACKAGES if not find_spec(name)]:
         raise BackendError(
             f"the lava back end needs {', '.join(missing)}. To install Lava:\n"

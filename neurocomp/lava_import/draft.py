@@ -157,7 +157,7 @@ def _payload(neuron: Neuron) -> InputFormat:
 
 def _outline(neuron: Neuron) -> Neuron:
     given = symbol("input")
-    return Neuron(neuron.name, given, (), (), const(0), given, given)
+    return Neuron(neuron.name.partition(".")[2], given, (), (), const(0), given, given)
 
 
 def _connection(edge: Edge) -> Connection:

@@ -163,8 +163,9 @@ def _outline(neuron: Neuron) -> Neuron:
 def _connection(edge: Edge) -> Connection:
     rule = None
     if edge.synapses.rule:
+        bounds = edge.synapses.rule.bounds
         factors = tuple(Factor(name, True, UNBOUNDED) for name in edge.factors)
-        rule = Rule("Lava's engine", (), {}, PRE_ACTIVITY, UNBOUNDED, factors, is_outline=True)
+        rule = Rule("Lava's engine", (), {}, PRE_ACTIVITY, bounds, factors, is_outline=True)
     return Connection(
         edge.name,
         edge.source.name,

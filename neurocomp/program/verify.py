@@ -43,7 +43,7 @@ def verify(program: Program) -> None:
             for output in network.outputs
         )
         and 1 <= program.period <= (1 if imported else MAX_PERIOD)
-        and all(x.lag == 0 if imported else x.lag >= 1 for x in program.layers)
+        and not (imported and any(x.lag for x in program.layers))
         and all(is_imported(x.neuron) == imported for x in program.layers)
         and {
             (s.connection, s.source, s.target) for s in program.synapses if s.connection is not None
@@ -70,7 +70,9 @@ def verify(program: Program) -> None:
         source_lag = 0 if synapses.source is None else lags[synapses.source]
         wanted = program.period * program.model_delay(synapses)
         require(
-            lags[synapses.target] == source_lag + 1 + synapses.delay - wanted,
+            (0 if imported else 1)
+            <= lags[synapses.target]
+            == source_lag + 1 + synapses.delay - wanted,
             f"{synapses.target}: its inputs do not arrive in step",
         )
     for name, total in reach.items():

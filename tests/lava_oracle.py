@@ -48,6 +48,9 @@ def assert_same(name, lava, program):
         else:  # an input, or a variable that the rule never uses
             continue
         np.testing.assert_array_equal(mine, theirs, f"{name}: {key}")
+    if not plastic:  # each sample of a batch starts as the network was built
+        batch = nc.run(program, {key: values.repeat(3, axis=1) for key, values in x.items()})
+        np.testing.assert_array_equal(batch.output, ours.output.repeat(3, axis=1), name)
     return ours
 
 

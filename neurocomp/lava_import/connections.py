@@ -11,7 +11,7 @@ from neurocomp.errors import NeurocompError
 from neurocomp.lava_import.learning import read_rule
 from neurocomp.lava_import.settings import Settings
 from neurocomp.program import Synapses
-from neurocomp.program.verify import LAVA_MAX_DELAY, LAVA_MAX_EXPONENT
+from neurocomp.program.verify_imported import LAVA_MAX_DELAY, LAVA_MAX_EXPONENT
 from neurocomp.rules.imported import WEIGHT_BOUNDS
 from neurocomp.storage import frozen
 from neurocomp.wiring import DENSE, Windows, Wiring

@@ -17,7 +17,9 @@ from neurocomp.network import require_array
 from neurocomp.neurons.imported import is_imported
 from neurocomp.neurons.stock import is_stock, stock_variants
 from neurocomp.program.parts import MAX_PAYLOAD, GeneratedRule, InputFormat, Layer, Synapses
-from neurocomp.rules.imported import WEIGHT_BOUNDS, ImportedRule
+from neurocomp.program.verify_imported import verify_imported, verify_pattern
+from neurocomp.rules.engine import EngineRule
+from neurocomp.rules.imported import ImportedRule
 from neurocomp.rules.plasticity import Plasticity
 from neurocomp.wiring import Wiring
 
@@ -25,8 +27,6 @@ if TYPE_CHECKING:
     from neurocomp.program.program import Program
 
 MAX_PERIOD = 64
-# Of Lava's CPU models, whatever the profile.
-LAVA_MAX_DELAY, LAVA_MAX_EXPONENT = 63, 24
 
 
 def verify(program: Program) -> None:
@@ -62,11 +62,13 @@ def verify(program: Program) -> None:
     for layer in program.layers:
         _verify_layer(layer, program.profile.neuron.decay_groups)
     lags = program.lags
-    reach = {layer.name: _verify_pattern(layer) for layer in program.layers}
+    reach = {layer.name: verify_pattern(layer) for layer in program.layers}
     for synapses in program.synapses:
         require(synapses.target in reach, f"synapses end at {synapses.target!r}, which is no layer")
-        check = _verify_imported if imported else _verify_synapses
-        reach[synapses.target] += check(program, synapses)
+        (verify_imported if imported else _verify_synapses)(program, synapses)
+        if synapses.rule and not isinstance(synapses.rule, EngineRule):
+            _verify_state(program, synapses, synapses.rule.plasticity)
+        reach[synapses.target] += _verify_sum(program, synapses)
         source_lag = 0 if synapses.source is None else lags[synapses.source]
         wanted = program.period * program.model_delay(synapses)
         require(
@@ -130,8 +132,7 @@ def _verify_layer(layer: Layer, decay_groups: int) -> None:
         )
 
 
-def _verify_synapses(program: Program, synapses: Synapses) -> float:
-    """Returns the largest magnitude that the synapses can deliver."""
+def _verify_synapses(program: Program, synapses: Synapses) -> None:
     name, limits = synapses.connection or f"bias of {synapses.target}", program.profile.synapse
     connection, mantissas = program.connections.get(synapses.connection), synapses.mantissas
     require(connection or synapses.source in (None, synapses.target), f"{name}: has no connection")
@@ -179,7 +180,6 @@ def _verify_synapses(program: Program, synapses: Synapses) -> float:
             and not (synapses.delay or form.graded),
             f"{name}: Lava's engine needs dense 8-bit weights, binary spikes and no delay",
         )
-    return _verify_sum(program, synapses, name)
 
 
 def largest_sum(synapses: Synapses, wiring: Wiring, sources: int, form: InputFormat) -> float:
@@ -190,51 +190,12 @@ def largest_sum(synapses: Synapses, wiring: Wiring, sources: int, form: InputFor
     return float(wiring.extreme_sums(mantissas, sources, form.low, form.high).max())
 
 
-def _verify_sum(program: Program, synapses: Synapses, name: str) -> float:
+def _verify_sum(program: Program, synapses: Synapses) -> float:
+    """Returns the largest magnitude that the synapses can deliver."""
     wiring, form = program.wiring(synapses), program.source_format(synapses)
     total = largest_sum(synapses, wiring, program.sources(synapses), form)
-    require(total < 2**31, f"{name}: its sum can overflow")
+    require(total < 2**31, f"{synapses.connection or synapses.target}: its sum can overflow")
     return math.ceil(total * 2.0**synapses.exponent)
-
-
-def _verify_pattern(layer: Layer) -> float:
-    """Returns its largest magnitude."""
-    if (pattern := layer.pattern) is None:
-        return 0.0
-    require(is_imported(layer.neuron) and pattern.ndim and pattern.size, "a pattern is invalid")
-    require_array(f"{layer.name}: its pattern", pattern, (len(pattern), layer.size), np.int32)
-    return max(-float(pattern.min()), float(pattern.max()))
-
-
-def _verify_imported(program: Program, synapses: Synapses) -> float:
-    """`_verify_synapses` for a program from Lava, whose limits count instead of the profile's."""
-    require(synapses.connection is not None, f"{synapses.target}: synapses have no connection")
-    connection, rule = program.connections[synapses.connection], synapses.rule
-    name, mantissas, wiring = connection.name, synapses.mantissas, connection.wiring
-    require_array(f"{name}: weights", mantissas, connection.weights.shape, np.int16)
-    low, high = rule.bounds if rule else WEIGHT_BOUNDS["mixed"]
-    require(
-        (wiring.windows or (low <= mantissas.min() and mantissas.max() <= high))
-        and abs(synapses.exponent) <= LAVA_MAX_EXPONENT
-        and synapses.delay <= LAVA_MAX_DELAY
-        and synapses.plane is None,
-        f"{name}: its weights, exponent or delay are not what Lava holds",
-    )
-    if (delays := synapses.delays) is not None:
-        require_array(f"{name}: delays", delays, mantissas.shape, np.uint8)
-        require(delays.max() == synapses.delay and not rule, f"{name}: its delays are invalid")
-    if rule:
-        read = {reading.symbol.name: reading.scope for reading in rule.plasticity.readings}
-        assert connection.rule
-        require(
-            isinstance(rule, ImportedRule)
-            and wiring.is_plain
-            and synapses.delay == 0
-            and read == {r.symbol.name: r.scope for r in connection.rule.plasticity.readings},
-            f"{name}: its rule does not fit its connection",
-        )
-        _verify_state(program, synapses, rule.plasticity)
-    return _verify_sum(program, synapses, name)
 
 
 def _verify_steps(name: str, steps: dict[str, float], needed: list[Expr]) -> None:
@@ -279,7 +240,6 @@ def _verify_generated(
         f"{name}: its generated rule does not fit its connection or the profile",
     )
     _verify_steps(name, rule.steps, [v.symbol for v in integers.variables])
-    _verify_state(program, synapses, integers)
 
 
 def _verify_state(program: Program, synapses: Synapses, rule: Plasticity) -> None:

@@ -297,10 +297,12 @@ def graded_traces(c, mode, epoch=4):
 
 
 def inhibitory(c):
-    """A long epoch, narrow weights, and products that leave 32 bits."""
+    """A long epoch, narrow weights, products that leave 32 bits, and tags at their lowest."""
     rule = STDPLoihi(1, 1, -1, 30, 20, t_epoch=13, rng_seed=7)
     rule.dw_str = "y0*x1*w*w*y1 + 2^-3*x0*y1 - 2^-3*y0*x1"
-    options = {"sign_mode": SignMode.INHIBITORY, "num_weight_bits": 5, "weight_exp": -4}
+    rule.dt_str = "2^-2*y0*x1"
+    options = {"tag_1": np.full((7, 11), -257)}
+    options |= {"sign_mode": SignMode.INHIBITORY, "num_weight_bits": 5, "weight_exp": -4}
     _plastic(c, rule, c.weights(7, 11, low=-255, high=0), **options)
 
 

@@ -67,6 +67,7 @@ class Bench:
 
     @classmethod
     def of(cls, network: Network, x: Any, labels: Any, learn: bool, seed: int | None) -> Bench:
+        network.require_float("validation")
         learn = bool(learn) and network.learns
         inputs, classes = network_inputs(x, network, learn), network.outputs[0].population
         if labels is not None:

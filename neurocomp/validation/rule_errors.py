@@ -11,7 +11,7 @@ import numpy as np
 from neurocomp.compiler.replay import Replay
 from neurocomp.network import Connection, Input, Network, unused_name
 from neurocomp.program import GeneratedRule, InputFormat, Program
-from neurocomp.rules.engine import MAX_TRACE
+from neurocomp.rules.engine import MAX_TRACE, EngineRule
 from neurocomp.storage import frozen
 from neurocomp.validation.bench import Bench
 from neurocomp.validation.measures import norm_distance
@@ -35,7 +35,7 @@ class _ChipRule:
     def __init__(self, program: Program, name: str) -> None:
         self.connection = program.connections[name]
         synapses = next(s for s in program.synapses if s.connection == name and s.rule)
-        assert synapses.rule and self.connection.rule
+        assert isinstance(synapses.rule, EngineRule | GeneratedRule) and self.connection.rule
         self.exact, self.integers = self.connection.rule, synapses.rule
         self.sources = program.network.readings(self.connection)
         self.formats = {key: program.sent_format(source) for key, source in self.sources.items()}

@@ -38,6 +38,8 @@ def compare(name: str, folder: Path) -> None:
     rows, total = np.nonzero(x)[2].astype(np.uint32), np.zeros(weights.shape[1], np.int16)
     additions = len(rows) * total.size
     bare = additions / seconds(lambda: add_rows(weights, rows, total))
+    if program.network.learns:  # a row changes with each pre spike, and a column with each post
+        additions = 2 * additions + nc.run(program, x, learn=True).output.sum() * len(weights)
     ours = additions / seconds(lambda: nc.run(program, x, learn=True, threads=1))
     print(
         f"{name}, one thread: {ours / 1e9:.1f} G synaptic additions a second, bare {bare / 1e9:.1f}"

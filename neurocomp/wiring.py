@@ -13,6 +13,7 @@ from neurocomp.errors import UnsupportedError, require
 from neurocomp.storage import Array, frozen
 
 MAX_VALUES = 2**31 - 1  # in one layer, so that every index fits 32 bits
+_VALUES_PER_PIECE = 1 << 20
 MAX_EXPANDED = 200_000_000  # synapses that shared weights may be written out as
 
 Shape = tuple[int, ...]
@@ -269,9 +270,16 @@ class Wiring:
     def _by_target(self, reduce: np.ufunc, values: np.ndarray, dtype: Any = None) -> np.ndarray:
         """Of sparse weights. A target without any gets zero."""
         assert self.starts is not None
-        is_fed = np.diff(self.starts) > 0
-        result = np.zeros(len(is_fed), dtype or values.dtype)
-        result[is_fed] = reduce.reduceat(values, self.starts[:-1][is_fed], dtype=dtype)
+        result, fed = (
+            np.zeros(len(self.starts) - 1, dtype or values.dtype),
+            np.diff(self.starts) > 0,
+        )
+        # In pieces, since numpy would convert all the values to `dtype` at once.
+        for targets in np.array_split(np.flatnonzero(fed), 1 + values.size // _VALUES_PER_PIECE):
+            if targets.size:
+                first, end = self.starts[targets[0]], self.starts[targets[-1] + 1]
+                own = self.starts[targets] - first
+                result[targets] = reduce.reduceat(values[first:end], own, dtype=dtype)
         return result
 
     def extreme_sums(

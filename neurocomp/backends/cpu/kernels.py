@@ -170,6 +170,29 @@ def spread_synapses(
 
 
 @inlined
+def add_synapses(
+    t: int,
+    b: int,
+    sums: ndarray,
+    source: ndarray,
+    rows: ndarray,
+    events: ndarray,
+    count: ndarray,
+    starts: ndarray,
+    targets: ndarray,
+    weights: ndarray,
+    left: int,
+) -> None:
+    """For spikes whose sum is not rounded. With no canvas, a step costs only what fires in it."""
+    list_spikes(t, b, source, rows, events, count)
+    total = sums[b]
+    for p in range(count[0]):
+        i = events[p]
+        for k in range(starts[i], starts[i + uint64(1)]):
+            total[targets[k]] += shifted(weights[k], int32(left), int32(0))
+
+
+@inlined
 def spread_shared(
     t: int,
     b: int,

@@ -16,10 +16,6 @@ from neurocomp.errors import require
 from neurocomp.rules.plasticity import SPIKES, Epochs
 
 
-def _starts(owners: np.ndarray, size: int) -> np.ndarray:
-    return np.append(0, np.cumsum(np.bincount(owners, minlength=size))).astype(np.uint64)
-
-
 class Learner:
     def __init__(self, link: Link, rule: LinkRule) -> None:
         self.link, self.rule, self.name = link, rule, str(link.name)
@@ -49,27 +45,18 @@ class Learner:
 
     def _list_synapses(self) -> None:
         link = self.link
-        targets, sources, slots = link.wiring.synapses(link.weights, link.sources)
-        order = np.argsort(sources, kind="stable")
-        self._order = np.argsort(order)
-        tables = {
-            "starts": _starts(sources, link.sources),
-            "targets": targets[order].astype(np.uint32),
-        }
+        slots, rows, columns = link.listed
+        self._order, tables = columns["column_synapses"], dict(rows)
         if link.wiring.kind == "sparse":
-            self._weights, spread = link.weights[order], kernels.spread_synapses
+            self._weights, spread = link.weights[slots], kernels.spread_synapses
         else:
             self._weights, spread = link.weights.flatten(), kernels.spread_shared
-            tables["slots"] = slots[order].astype(np.uint32)
+            tables["slots"] = slots
             self._tables["pending"] = np.zeros(
                 link.weights.size, np.int64 if link.format else np.float32
             )
         self.route = Route(spread, link.straight(tables | {"weights": self._weights}), link.dtype)
-        self._tables |= tables | {
-            "column_starts": _starts(targets, link.targets),
-            "column_sources": sources.astype(np.uint32),
-            "column_synapses": self._order.astype(np.uint32),
-        }
+        self._tables |= tables | columns
 
     def _shape(self, side: str) -> tuple[int, ...]:
         if side != "synapse":
@@ -117,6 +104,7 @@ class Learner:
             if name in SPIKES:
                 arguments |= {f"{name}_spikes": events, f"{name}_count": count}
         code, constants, scratch_rows = rule_source(rule, link.wiring.kind, keeps_peaks)
+        waiting = link.weights.size if link.wiring.kind == "sparse" else link.targets
         widest = max(self._widths.values())
         tape.add(
             code,
@@ -126,7 +114,8 @@ class Learner:
             n_sources=link.sources,
             n_targets=link.targets,
             scratch=aligned_zeros((scratch_rows, widest), link.dtype),
-            kept=aligned_zeros((1 + len(rule.on("synapse")), link.targets), link.dtype),
+            kept=np.empty((1 + len(rule.on("synapse")), waiting), link.dtype),
+            places=np.empty(waiting, np.uint32),
             flags=aligned_zeros((widest,), np.int32),
             marks=np.empty(widest // WORD, np.uint64),
             **{f"{side}_width": self._widths[side] for side in SPIKES},

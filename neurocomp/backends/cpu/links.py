@@ -10,7 +10,7 @@ import numpy as np
 from neurocomp.backends.cpu import kernels
 from neurocomp.backends.cpu.memory import aligned_zeros, by_source, padded
 from neurocomp.backends.cpu.patches import Spread, convolution_patches, dense_patches, stretches_of
-from neurocomp.backends.cpu.spikes import LIST_SLACK
+from neurocomp.backends.cpu.spikes import LIST_SLACK, transpose
 from neurocomp.backends.cpu.tape import Tape
 from neurocomp.backends.cpu.tracks import Track
 from neurocomp.network import Source
@@ -31,6 +31,10 @@ _MOST_DENSE_DELAYS = 16  # with more, each one's weights are quicker to add as a
 def index_list(size: int) -> np.ndarray:
     # Unsigned, so that Numba leaves out its test for a negative index.
     return np.empty(size + LIST_SLACK, np.uint32)
+
+
+def _starts(owners: np.ndarray, size: int) -> np.ndarray:
+    return np.append(0, np.cumsum(np.bincount(owners, minlength=size))).astype(np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,14 +110,34 @@ class Link:
         elif self.wiring.kind == "dense":
             spread = dense_patches(self.wiring.dense(self.weights, self.sources), dtype)
         else:
-            matrix = self.wiring.matrix(self.weights, self.sources).tocsc()
-            tables = {
-                "starts": matrix.indptr.astype(np.uint64),
-                "targets": matrix.indices.astype(np.uint32),
-                "weights": matrix.data.astype(dtype),
+            starts, size = np.zeros(self.sources + 2, np.int64), self.weights.size
+            targets, weights = np.empty(size, np.uint32), np.empty(size, self.weights.dtype)
+            transpose(
+                self.wiring.starts, self.wiring.sources, self.weights, starts, targets, weights
+            )
+            tables: dict[str, Any] = {
+                "starts": starts.view(np.uint64),
+                "targets": targets,
+                "weights": weights,
             }
             return Route(kernels.spread_synapses, self.straight(tables), dtype)
         return Route(kernels.spread_patches, spread, dtype)
+
+    @cached_property
+    def listed(self) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """For a rule: each synapse's place in the weights, and tables by source and target."""
+        targets, sources, slots = self.wiring.synapses(self.weights, self.sources)
+        order = np.argsort(sources, kind="stable")
+        rows = {
+            "starts": _starts(sources, self.sources),
+            "targets": targets[order].astype(np.uint32),
+        }
+        columns = {
+            "column_starts": _starts(targets, self.targets),
+            "column_sources": sources.astype(np.uint32),
+            "column_synapses": np.argsort(order).astype(np.uint32),
+        }
+        return slots[order].astype(np.uint32), rows, columns
 
     def straight(self, tables: dict[str, np.ndarray]) -> Spread:
         """Onto a canvas that has the targets in order."""
@@ -180,6 +204,8 @@ class Link:
             return tape.add(kernels.add_dense, sums=sums, lines=lines, **source, **weights)
 
         spread, (tables, canvas_size, stretches), dtype = plastic or self._route
+        if track.is_spikes and self.wiring.kind == "sparse" and self.exponent >= 0:
+            return tape.add(kernels.add_synapses, sums=sums, **source, **tables, left=self.exponent)
         amounts, canvas = np.ones(self.sources + 1, dtype), aligned_zeros((canvas_size,), dtype)
         if track.is_spikes:
             tape.add(kernels.list_spikes, **source)

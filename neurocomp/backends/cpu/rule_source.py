@@ -1,5 +1,6 @@
 """The statements of a rule's kernel. They depend on its form, not its constants."""
 
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from neurocomp.backends.codegen import render
 from neurocomp.backends.cpu.leaves import Leaves
 from neurocomp.backends.cpu.sparsity import Update, any_nonzero
 from neurocomp.draws import Scope
-from neurocomp.expr import Expr, const, substitute, symbol
+from neurocomp.expr import Expr, const, substitute, symbol, symbols_in
 from neurocomp.rules.plasticity import SPIKES, SUBSTEP, Epochs, Plasticity
 
 _INDEX = {"shared": "0", "pre": "i", "post": "j"}
@@ -53,7 +54,9 @@ class _Writer:
 
     def write(self) -> RuleSource:
         rule, update = self.rule, Update.of(self.rule, is_rounded=self.kind != "convolution")
-        gates = update.gates(rule.scopes, rule.spikes)
+        gates, quiet = update.gates(rule.scopes, rule.spikes), update.without(rule.spikes)
+        if has_background := self._is_background(quiet):
+            gates = {side: [s for s in rule.spikes if rule.scopes[s] == side] for side in SPIKES}
         # A side's only gate is known to be 1 wherever that side is visited.
         opened = {
             side: {found[0]: const(1)} if len(found) == 1 and found[0].range.is_binary else {}
@@ -68,15 +71,13 @@ class _Writer:
             "has_columns": bool(gates["post"]),
         }
         in_column = update.without(gates["pre"]).given(opened["post"])
+        in_row = update.without(gates["post"]).given(opened["pre"])
+        both = update.given(opened["pre"] | opened["post"])
+        stores = [self.names[s] for s in (rule.weight, *(tag for tag, _ in update.tags))]
+        kept = [f"kept[{k}, q]" for k in range(len(stores))]
+        values["kept"] = list(zip(stores, kept, strict=True))
         if self.kind == "dense":
-            in_row = update.without(gates["post"]).given(opened["pre"])
-            both = update.given(opened["pre"] | opened["post"])
-            stores = [self.names[s] for s in (rule.weight, *(tag for tag, _ in update.tags))]
-            kept = [f"kept[{k}, q]" for k in range(len(stores))]
-            values |= {
-                "both": self._stored(both, kept),
-                "kept": list(zip(stores, kept, strict=True)),
-            }
+            values["both"] = self._stored(both, kept)
             values |= {"row": self._line(in_row, "post"), "column": self._line(in_column, "pre")}
             # Graded gates may open so many columns that it is quicker to take every row.
             fired = [spike for spike in rule.spikes if rule.scopes[spike] == "post"]
@@ -85,8 +86,12 @@ class _Writer:
                 self._line(update, "post") if gates["post"] and may_be_crowded else None
             )
         else:
-            values |= {"row": self._stored(update.given(opened["pre"]))}
-            values |= {"column": self._stored(in_column)}
+            cases = {"row": in_row, "both": both, "column": in_column}
+            values |= {
+                k: self._stored(v, kept if has_background else None) for k, v in cases.items()
+            }
+            values["is_both"] = self._code([("is_both = {}", any_nonzero(gates["post"]))])
+            values["background"] = has_background and self._background(quiet)
         if self.kind == "convolution":
             values["settle"] = self._settled()
         code = render(
@@ -115,6 +120,21 @@ class _Writer:
         recalled = [old for old in own if old in self.rule.recalled]
         targets += [(self._history(old, "substep") + " = {}", own[old]) for old in recalled]
         return self._code(targets, {SUBSTEP: "substep"})
+
+    def _is_background(self, quiet: Update) -> bool:
+        """Whether listed synapses change without spikes, and then need nothing of their neurons."""
+        own = {self.rule.weight, *(tag for tag, _ in quiet.tags)}
+        is_flat = all(s in own or self.scopes[s] == "shared" for s in symbols_in(*quiet.roots))
+        return self.kind == "sparse" and is_flat and not quiet.is_idle
+
+    def _background(self, quiet: Update) -> dict[str, str]:
+        """Between rewards, say, only the tags move."""
+        moves = replace(quiet, tags=(), overflow=const(0)).liveness(self.scopes, "shared")
+        return {
+            "live": self._code([("is_moved = {}", moves)]),
+            "all": self._stored(quiet),
+            "tags": self._stored(replace(quiet, change=const(0)), keeps_weight=True),
+        }
 
     def _watched(self, variable: Expr, new: Expr) -> list[tuple[str, Expr]]:
         k = self.numbers[variable]
@@ -151,7 +171,9 @@ class _Writer:
             "is_updated_on_spikes": is_on_spikes,
         }
 
-    def _stored(self, update: Update, stores: list[str] | None = None) -> str:
+    def _stored(
+        self, update: Update, stores: list[str] | None = None, keeps_weight: bool = False
+    ) -> str:
         """The statements for one synapse."""
         symbols = [self.rule.weight, *(tag for tag, _ in update.tags)]
         new = [self.rule.moved(update.change), *(value for _, value in update.tags)]
@@ -167,7 +189,8 @@ class _Writer:
             targets[0] = "pending[slots[k]] += {}", update.change
         for tag, value in update.tags:
             targets += self._watched(tag, value)
-        return self._code([*targets, ("overflowed = int32(overflowed + {})", update.overflow)])
+        targets.append(("overflowed = int32(overflowed + {})", update.overflow))
+        return self._code(targets[keeps_weight:])
 
     def _line(self, update: Update, along: Scope) -> dict[str, str] | None:
         """A row or column. What is the same in all of them is computed once, for each neuron."""

@@ -27,13 +27,11 @@ def list_bits(words: ndarray, indices: ndarray) -> int:
         word, at = words[position], count
         count += count_bits(word)
         # Bursts of a fixed length: a branch on each bit would mostly be mispredicted.
-        while True:
+        while word:
             for k in range(LIST_SLACK):
                 indices[uint64(at + k)] = position * WORD + lowest_bit(word)
                 word &= word - uint64(1)
             at += LIST_SLACK
-            if not word:
-                break
     return count
 
 
@@ -114,3 +112,27 @@ def unpack(
                     else:
                         row[neuron] += 1
                     word &= word - uint64(1)
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def transpose(
+    starts: ndarray,
+    sources: ndarray,
+    values: ndarray,
+    ends: ndarray,
+    targets: ndarray,
+    weights: ndarray,
+) -> None:
+    """Synapses by target to synapses by source, with no memory beyond the result.
+
+    `ends` begins as zeros, two more than there are sources, and then says where each one's start.
+    """
+    for source in sources:
+        ends[source + 2] += 1
+    for source in range(2, ends.size):
+        ends[source] += ends[source - 1]
+    for target in range(starts.size - 1):
+        for k in range(starts[target], starts[target + 1]):
+            place = ends[sources[k] + 1]
+            targets[place], weights[place] = target, values[k]
+            ends[sources[k] + 1] += 1

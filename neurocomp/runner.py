@@ -14,6 +14,9 @@ from neurocomp.backends.cpu.lasting import Snapshots
 from neurocomp.backends.cpu.loop import Loop, State
 from neurocomp.backends.cpu.state import Clock
 from neurocomp.backends.job import Job, Progress, Recording, Signal
+from neurocomp.backends.lava.backend import require_runnable
+from neurocomp.backends.lava.export import layout_of
+from neurocomp.backends.lava.stepper import Stepper
 from neurocomp.data.arrays import extent, network_inputs, step_inputs
 from neurocomp.errors import UnsupportedError, require
 from neurocomp.network import Learned, Network
@@ -21,12 +24,14 @@ from neurocomp.program import Program, network_of, period_of
 from neurocomp.program.file import Format
 from neurocomp.progress import reporting
 from neurocomp.results import Result, Selection, warn_of_overflows, weights_of, with_learned
-from neurocomp.runtime import check_options, execute
+from neurocomp.runtime import BACKENDS, check_options, execute
 from neurocomp.storage import Array, PathLike, reading
 
 CHECKPOINT = Format("checkpoint", 1)
 
 _VALUES_PER_BATCH = 1 << 26  # of the samples that are shown between two looks at the clock
+# In a checkpoint's state, the owner of Lava's variables. It says where the run goes on.
+_OWNERS = {backend: f"<{backend} back end>" for backend in BACKENDS if backend != "cpu"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +50,10 @@ class _Checkpoint:
 
 
 class Runner:
-    """State carries over between calls. Outputs come `latency` steps late, as on the chip."""
+    """State carries over between calls. Outputs come `latency` steps late, as on the chip.
+
+    On Lava the cpu back end runs alongside, to check input, count overflows and take snapshots.
+    """
 
     def __init__(
         self,
@@ -55,16 +63,21 @@ class Runner:
         seed: int | None = None,
     ) -> None:
         check_options("Runner", model, backend, seed)
-        if backend != "cpu":
-            raise UnsupportedError("a Runner has only the cpu back end; use nc.run for Lava")
-        self.learn, self.seed = learn, None if seed is None else int(seed)
+        self.backend, self.learn, self.seed = backend, learn, None if seed is None else int(seed)
         self.label = ""  # for the caller to recognise a checkpoint by
         self.samples = 0  # finished by `reset` or `present`
         self._model, self._network, self._period = model, network_of(model), period_of(model)
         lags = model.lags if isinstance(model, Program) else dict.fromkeys(self._network.sizes, 0)
-        self._lags, self.latency = lags, max(lags.values()) // self._period
+        period = self._period
+        if backend != "cpu":  # where a float network is late too
+            require_runnable(model, backend)
+            layout = layout_of(model)
+            lags, period = layout.lags, layout.period
+        self._lags = {name: lag // period for name, lag in lags.items()}
+        self.latency = max(self._lags.values())
         self._outputs = Selection(model, (), None, False)
         self._loop: Loop | None = None
+        self._lava: Stepper | None = None
         self._batch, self._engine_steps = 0, 0
         self._waiting: dict[Signal, np.ndarray] = {}
         self._overflows, self._has_warned = Counter[str](), False
@@ -160,7 +173,9 @@ class Runner:
         (steps, samples), parts = extent(inputs), list[Recording]()
         self.reset()
         self._overflows = Counter(self.overflows)
-        self._model, self._engine_steps, self._loop = self.model, self._steps_of_engine(), None
+        self.close()
+        self._model, self._engine_steps = self.model, self._steps_of_engine()
+        self._loop = self._lava = None
         saver = _Saver(self, checkpoint, interval)
         size = max(1, _VALUES_PER_BATCH // (steps * max(self._network.sizes.values())))
         size = samples if checkpoint is None else size
@@ -178,7 +193,7 @@ class Runner:
                     summed=summed,
                 )
                 job = replace(job, first_sample=self.samples, engine_steps=self._engine_steps)
-                parts.append(recording := execute("cpu", self._model, job))
+                parts.append(recording := execute(self.backend, self._model, job))
                 taken = job.samples * (steps + self.latency) * job.learn
                 after = with_learned(self._model, recording.learned), self.samples + job.samples
                 (self._model, self.samples), self._engine_steps = after, self._engine_steps + taken
@@ -196,8 +211,23 @@ class Runner:
         self.samples, self._batch, self._waiting = self.samples + self._batch, 0, {}
         self._warn_once()
 
+    def close(self) -> None:
+        """End Lava's processes, if there are any. A further step starts them again."""
+        if self._lava:
+            self._lava.close()
+
+    def __enter__(self) -> Runner:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
     def save(self, path: PathLike) -> None:
         """Write a checkpoint, which holds everything. The old file stays until it is whole."""
+        state = self._loop.state() if self._loop and self._batch else {}
+        if self.backend != "cpu":
+            own = self._lava.state(self.steps) if self._lava and self._batch else {}
+            state[_OWNERS[self.backend]] = own
         model, outputs = self.model, self._network.outputs
         waiting = {
             o.name: self._waiting[s]
@@ -214,18 +244,20 @@ class Runner:
             self._batch,
             self.steps,
             self._steps_of_engine(),
-            self._loop.state() if self._loop and self._batch else {},
+            state,
             waiting,
         )
         CHECKPOINT.write(checkpoint, path)
 
     @classmethod
     def load(cls, path: PathLike) -> Runner:
+        """It goes on with the back end that it was saved from."""
         saved = CHECKPOINT.read(_Checkpoint, path)
+        backend = next((name for name, owner in _OWNERS.items() if owner in saved.state), "cpu")
         with reading(path, "a neurocomp checkpoint"):
             counts = saved.samples, saved.batch, saved.steps, saved.engine_steps
             require(min(counts) >= 0 and max(counts) < 2**56, "its counts are invalid")
-            runner = cls(saved.program or saved.network, "cpu", saved.learn, saved.seed)  # type: ignore[arg-type]
+            runner = cls(saved.program or saved.network, backend, saved.learn, saved.seed)  # type: ignore[arg-type]
             runner.samples, runner._engine_steps = saved.samples, saved.engine_steps
             runner.label = saved.label
             if saved.batch:
@@ -238,6 +270,8 @@ class Runner:
         inputs = (owner["input"] for owner in state.values() if "input" in owner)
         require({len(values) for values in inputs} == {batch}, "its state is not that of its model")
         loop = self._ready(batch, self._outputs.signals)
+        if self._lava:
+            self._lava.restore(state.pop(_OWNERS[self.backend]), steps)
         loop.restore(state)
         loop.block.clock.step = steps * self._period
         for output in (output for output in self._network.outputs if output.name in waiting):
@@ -259,6 +293,8 @@ class Runner:
             self._has_warned = warn_of_overflows(self.overflows, stacklevel=4)
 
     def _learned(self) -> Learned:
+        if self._lava:
+            return self._lava.learned()
         return self._loop.lasting.learned() if self._loop and self._loop.has_learned else Learned()
 
     def _steps_of_engine(self) -> int:
@@ -282,31 +318,42 @@ class Runner:
             else:
                 job = Job({}, signals, learns, self.seed, engine_steps=self._engine_steps)
                 self._loop = Loop(self._model, job, Clock(samples))
+                if self.backend != "cpu":
+                    self._lava = Stepper(self._model, job, self.backend)
+            if self._lava:
+                self._lava.restart(samples)
             self._batch = batch
         assert self._loop
         self._loop.configure(signals, learns)
+        if self._lava:
+            self._lava.configure(signals, learns)
         return self._loop
 
     def _earliness(self, population: str) -> int:
-        return self.latency - self._lags[population] // self._period
+        return self.latency - self._lags[population]
 
     def _advance(
         self, loop: Loop, inputs: Mapping[str, np.ndarray], steps: int
     ) -> dict[Signal, np.ndarray]:
         """In the model's steps, and with every signal equally late."""
         period, signals = self._period, {}
+        held = inputs
         if period > 1:
-            inputs = {name: np.repeat(values, period, axis=0) for name, values in inputs.items()}
-        for signal, raw in loop.push(inputs, steps * period).items():
+            held = {name: np.repeat(values, period, axis=0) for name, values in inputs.items()}
+        for signal, raw in loop.push(held, steps * period).items():
             stage = loop.stages[signal[0]]
             shape = steps, self._batch, stage.population.size
-            values = np.zeros(shape, stage.recorded_type(signal[1]))
+            values = signals[signal] = np.zeros(shape, stage.recorded_type(signal[1]))
             stage.write(raw if period == 1 else raw[stage.lag % period :: period], values, 0, 0)
+        if self._lava:
+            signals = self._lava.push(inputs, steps)
+        for signal, values in signals.items():
             if early := self._earliness(signal[0]):
                 before = self._waiting.get(signal)
-                before = np.zeros((early, *shape[1:]), values.dtype) if before is None else before
-                values, self._waiting[signal] = np.split(np.concatenate([before, values]), [steps])
-            signals[signal] = values
+                if before is None:
+                    before = np.zeros((early, *values.shape[1:]), values.dtype)
+                joined = np.concatenate([before, values])
+                signals[signal], self._waiting[signal] = np.split(joined, [steps])
         return signals
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from importlib import import_module
 from threading import Lock
 from typing import Any
 
@@ -18,7 +17,7 @@ from neurocomp.program import Program, network_of, period_of
 from neurocomp.progress import reporting
 from neurocomp.results import Result, Selection
 
-BACKENDS = ("cpu", "lava")
+BACKENDS = ("cpu", "lava", "loihi2")
 
 
 def run(
@@ -89,8 +88,13 @@ def execute(backend: str, model: Network | Program, job: Job) -> Recording:
 
 
 def _execute(backend: str, model: Network | Program, job: Job) -> Recording:
-    recording: Recording = import_module(f"neurocomp.backends.{backend}").execute(model, job)
-    return recording
+    if backend == "cpu":
+        from neurocomp.backends import cpu
+
+        return cpu.execute(model, job)
+    from neurocomp.backends import lava
+
+    return lava.execute(model, job, backend)
 
 
 def _in_model_steps(progress: Progress, period: int) -> Progress:

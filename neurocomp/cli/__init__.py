@@ -4,9 +4,13 @@ import sys
 import warnings
 
 from neurocomp.cli.commands import app
+from neurocomp.cli.deploy import deploy, export
 from neurocomp.errors import NeurocompError
 
 BAD_INPUT = 2
+
+app.command()(export)
+app.command()(deploy)
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -159,6 +160,12 @@ class Program:
         placed = copy(self)
         object.__setattr__(placed, "placement", placement)
         return placed
+
+    def to_lava(self, learn: bool = False, seed: int | None = None) -> Any:
+        """New Lava processes, with `inputs` and `outputs` by name to wire into your own graph."""
+        from neurocomp.backends.lava.export import to_lava
+
+        return to_lava(self, learn, seed)
 
     def save(self, path: PathLike) -> None:
         PROGRAM.write(self, path)

@@ -1,128 +1,100 @@
-"""Hands a job to the worker, and lines up what Lava recorded with the model's steps."""
+"""Runs a job in Lava, one sample after another."""
 
-import sys
-from collections.abc import Callable
-from functools import partial
-from importlib.util import find_spec
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from neurocomp.backends.job import Job, Recording
-from neurocomp.backends.lava.exchange import Folder, Request
-from neurocomp.backends.lava.generate import stored_values
-from neurocomp.backends.lava.supervisor import supervise
-from neurocomp.data.streams import pieces
-from neurocomp.errors import BackendError, UnsupportedError
-from neurocomp.expr.evaluate import evaluate
+from neurocomp.backends.lava.export import as_backend_error, script_of, write_folder
+from neurocomp.backends.lava.session import Session, require_installed
+from neurocomp.data.streams import held, pieces
+from neurocomp.errors import NeurocompError, UnsupportedError
 from neurocomp.network import Learned, Network
-from neurocomp.program import Layer, Program
-from neurocomp.rules.engine import EngineRule
-
-_PACKAGES = ("lava", "asteval", "networkx")
-# The worker looks for modules where this process does, and never runs the user's script again.
-_WORKER = (
-    "import sys; sys.path[:] = sys.argv[2:]; "
-    "from neurocomp.backends.lava.worker import main; main(sys.argv[1])"
-)
+from neurocomp.profile import load_profile
+from neurocomp.program import GeneratedRule, Program, period_of
 
 
-def execute(model: Network | Program, job: Job) -> Recording:
+def require_runnable(model: Network | Program, target: str) -> None:
+    with as_backend_error():
+        require_installed(target)
+    if target == "loihi2":
+        require_fit_for_chip(model)
+
+
+def require_fit_for_chip(model: Network | Program) -> None:
+    """Whatever it was compiled for, it must keep a Loihi 2's limits with stock processes alone."""
+    from neurocomp.placement import place
+
     if not isinstance(model, Program):
-        raise UnsupportedError("the lava back end runs compiled programs; call nc.compile first")
-    if missing := [name for name in _PACKAGES if not find_spec(name)]:
-        raise BackendError(
-            f"the lava back end needs {', '.join(missing)}. To install Lava:\n"
-            "  pip install asteval networkx\n"
-            "  pip install --no-deps --ignore-requires-python lava-nc==0.10.0"
+        raise UnsupportedError("a chip runs compiled programs; call nc.compile first")
+    own = [layer.name for layer in model.layers if not layer.stock]
+    own += [
+        f"the rule of {s.connection}" for s in model.synapses if isinstance(s.rule, GeneratedRule)
+    ]
+    if own:
+        raise UnsupportedError(
+            f"a chip runs only Lava's stock processes, and these need microcode: {', '.join(own)}. "
+            "Compile for loihi2-stock, which rewrites them or says why it cannot."
         )
-    if sys.platform == "win32":
-        raise BackendError("the lava back end needs fork, which Windows lacks; use WSL")
-    with TemporaryDirectory(prefix="neurocomp-") as path:
-        folder = Folder(Path(path))
-        request = _write_job(folder, model, job)
-        clock = np.lib.format.open_memmap(folder.clock, "w+", np.int64, (1,))
-        reported = 0
+    try:
+        place(replace(model, profile=load_profile("loihi2-stock"), placement=None))
+    except NeurocompError as error:
+        raise UnsupportedError(f"the program does not fit a Loihi 2: {error}") from None
 
-        def heartbeat() -> int:
+
+@contextmanager
+def opened(
+    model: Network | Program, job: Job, target: str, keeps_rules: bool = False
+) -> Iterator[Session]:
+    with as_backend_error(), TemporaryDirectory(prefix="neurocomp-") as path:
+        write_folder(script_of(model, job.signals, job.learn, job.seed, keeps_rules), Path(path))
+        with Session(Path(path), job.signals, target, job.engine_steps) as session:
+            yield session
+
+
+def execute(model: Network | Program, job: Job, target: str = "lava") -> Recording:
+    require_runnable(model, target)
+    for name, form in model.formats.items() if isinstance(model, Program) else ():
+        for _, piece in pieces(job.inputs[name]):  # before the slow part
+            form.encode(name, piece)
+    with opened(model, job, target) as session:
+        # A program's job is in Lava's steps already.
+        period = session.about["period"] // period_of(model)
+        steps, reported = job.steps * period + session.about["latency"], 0
+
+        def report(total: int) -> None:
             nonlocal reported
-            done = int(clock[0]) * job.steps // request.steps
-            job.progress(done - reported)
-            reported = done
-            return int(clock[0])
+            before, reported = reported, max(reported, total * job.steps // steps)
+            job.progress(reported - before)
 
-        search = [str(Path(entry).resolve()) for entry in sys.path]
-        supervise([sys.executable, "-c", _WORKER, path, *search], heartbeat)
-        return _read_recording(folder, model, job, request)
-
-
-def _write_job(folder: Folder, program: Program, job: Job) -> Request:
-    request = Request(
-        steps=job.steps + program.latency,
-        samples=job.samples,
-        learn=job.learn,
-        first_sample=job.first_sample,
-        seed=job.seed,
-        engine_seeds={
-            str(s.connection): job.engine_seed(program, s.connection)
-            for s in program.synapses
-            if isinstance(s.rule, EngineRule)
-        },
-        spiking=sorted({name for name, _ in job.signals}),
-        probed=sorted({name for name, signal in job.signals if signal != "spikes"}),
-    )
-    for index, (name, form) in enumerate(program.formats.items()):
-        values = job.inputs[name]
-        for plane in {None, *(s.plane for s in program.synapses if s.source == name)}:
-            path = folder.input(index, plane)
-            payloads = np.lib.format.open_memmap(path, "w+", np.int16, values.shape)
-            for place, piece in pieces(values):
-                payloads[place] = form.sent(name, piece, plane)
-    program.save(folder.program)
-    folder.request.write_text(request.model_dump_json(), "utf-8")
-    return request
+        session.on_steps = report
+        inputs = {name: held(values, period) for name, values in job.inputs.items()}
+        recording = Recording({})
+        for sample in range(job.samples):
+            given = {name: values[:, sample : sample + 1] for name, values in inputs.items()}
+            for signal, values in session.present(given, job.first_sample + sample).items():
+                if not sample:
+                    shape = job.steps, job.samples, values.shape[1]
+                    recording.signals[signal] = np.zeros(shape, recorded_type(model, signal[1]))
+                recording.signals[signal][:, sample] = values[::period]
+        recording.learned = learned_in(session)
+        return recording
 
 
-def _read_recording(folder: Folder, program: Program, job: Job, request: Request) -> Recording:
-    def read(path: Callable[[int], Path], layer: Layer) -> np.ndarray:
-        """[1 + T, B, size]: the model's steps, and the one before them."""
-        by_group = np.hstack([np.load(path(group)) for group in range(len(layer.groups))])
-        values = by_group[:, np.argsort(np.concatenate(layer.groups))]
-        values = values.reshape(job.samples, request.steps, layer.size).swapaxes(0, 1)
-        return np.ascontiguousarray(values[layer.lag - 1 : layer.lag + job.steps])
-
-    signals = {}
-    for name, signal in job.signals:
-        layer = program.layer(name)
-        index, neuron = program.layers.index(layer), layer.neuron
-        spikes = read(partial(folder.spikes, index), layer)[1:]
-        if signal == "spikes":
-            signals[name, signal] = spikes.astype(np.float32)
-            continue
-        # Lava's own values stand wherever it has them. A probe adds at most a reset to them.
-        known = {neuron.spike: spikes}
-        known |= {p: layer.parameters[p.name] for p in neuron.parameter_symbols}
-        neuron = neuron if job.learn else neuron.frozen()
-        for k, value in enumerate(stored_values(neuron)):
-            values = read(partial(folder.state, index, k), layer)
-            known |= {state.symbol: values[:-1] for state in neuron.states[k : k + 1]}
-            known[value] = values[1:]
-        signals[name, signal] = evaluate(neuron.probes[signal], known).astype(np.int32)
-    return Recording(signals, _read_learned(folder, program) if job.learn else Learned())
+def recorded_type(model: Network | Program, signal: str) -> type:
+    return np.int32 if isinstance(model, Program) and signal != "spikes" else np.float32
 
 
-def _read_learned(folder: Folder, program: Program) -> Learned:
+def learned_in(session: Session) -> Learned:
     learned = Learned()
-    for owner, layer in enumerate(program.layers):
-        for number, symbol in enumerate(layer.neuron.slow_symbols):
-            values = np.load(folder.learned(owner, number))
-            learned.states.setdefault(layer.name, {})[symbol.name] = values
-    for owner, s in enumerate(program.synapses, len(program.layers)):
-        if s.rule:
-            name = str(s.connection)
-            learned.weights[name] = np.load(folder.learned(owner, 0)).reshape(s.mantissas.shape)
-            for number, (key, before) in enumerate(s.state.items(), 1):
-                values = np.load(folder.learned(owner, number)).reshape(before.shape)
-                learned.states.setdefault(name, {})[key] = values
+    for variable, values in session.learned().items():
+        facts = session.about["learned"][variable]
+        if facts["key"] is None:
+            learned.weights[facts["owner"]] = values
+        else:
+            learned.states.setdefault(facts["owner"], {})[facts["key"]] = values
     return learned

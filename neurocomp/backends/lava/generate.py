@@ -1,80 +1,108 @@
-"""Lava processes for the neurons and rules that have no stock one."""
+"""The source of Lava processes for the neurons and rules that have no stock one."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from neurocomp.backends.codegen import import_source, render
-from neurocomp.draws import MAX_DRAWS, Draw
-from neurocomp.expr import Expr
+from neurocomp.backends.codegen import render
+from neurocomp.backends.lava.layout import Link, OwnRule, Stage
+from neurocomp.draws import Draw
+from neurocomp.expr import Expr, substitute, symbol
 from neurocomp.expr.printing import numpy_source
 from neurocomp.neurons import WINNER, Neuron
-from neurocomp.rules.plasticity import Plasticity
+
+OUT_PORTS = {"spikes": "s_out", "membrane": "v_out"}
 
 
-def stored_values(neuron: Neuron) -> list[Expr]:
-    """What a process keeps of each step. A written neuron's probes need not follow from its
-    states."""
-    return neuron.updates + [neuron.voltage, neuron.membrane] * neuron.is_written
+@dataclass(frozen=True)
+class Generated:
+    """A process and its model, but for their name."""
+
+    inputs: dict[str, int]  # the size of each port
+    outputs: dict[str, int]
+    variables: Mapping[str, tuple[int, ...]]
+    methods: str
+
+    def source(self, kind: str) -> str:
+        return template("process", kind=kind, **vars(self))
 
 
-def state_names(neuron: Neuron) -> list[str]:
-    return [f"state{index}" for index in range(len(stored_values(neuron)))]
+def template(name: str, /, **values: Any) -> str:
+    return render(Path(__file__).with_name(f"{name}.py.jinja"), **values)
 
 
 def _drawn(draws: Iterable[Draw], places: Mapping[str, str]) -> dict[Expr, str]:
     return {
-        draw.symbol: f"(now(self)[1] + 1) % {draw.every:d} == 0"
+        draw.symbol: f"(now(self)[0] + 1) % {draw.every:d} == 0"
         if draw.every
         else f"random_bits(self, {number}, {places.get(draw.scope)})"
         for number, draw in enumerate(draws)
     }
 
 
-def _load(path: Path, template: str, **values: Any) -> tuple[Any, Any]:
-    """Writes the source to `path`, and returns the process class and its model."""
-    common = render(Path(__file__).with_name("common.py.jinja"), max_draws=MAX_DRAWS)
-    own = render(Path(__file__).with_name(template), **values)
-    path.write_text(f"{common}\n\n\n{own}", "utf-8")
-    module = import_source(path)
-    return module.Process, module.Model
+def neuron_variables(neuron: Neuron) -> dict[Expr, str]:
+    """By number, since their own names may come from a file."""
+    states = {state.symbol: f"state{k}" for k, state in enumerate(neuron.states)}
+    return states | {p: f"parameter{k}" for k, p in enumerate(neuron.parameter_symbols)}
 
 
-def generate_neuron(neuron: Neuron, path: Path) -> tuple[Any, Any]:
-    states = state_names(neuron)
-    parameters = [f"parameter{index}" for index in range(len(neuron.parameters))]
-    names = {s.symbol: f"self.{name}" for s, name in zip(neuron.states, states, strict=False)}
-    names |= {
-        p: f"self.{name}" for p, name in zip(neuron.parameter_symbols, parameters, strict=True)
-    }
-    targets = [
-        (f"self.{n}[:] = {{}}", v) for n, v in zip(states, stored_values(neuron), strict=True)
+def generate_neuron(stage: Stage, learn: bool) -> Generated:
+    population = stage.population
+    neuron = population.neuron if learn else population.neuron.frozen()
+    variables = neuron_variables(neuron)
+    stored = {variables[state.symbol]: state.update for state in neuron.states}
+    stored |= {"voltage": neuron.voltage, "membrane": neuron.membrane}
+    sent = {"s_out": neuron.spike} | ({} if stage.payload is None else {"v_out": stage.payload})
+    targets = [(f"self.{name}[:] = {{}}", value) for name, value in stored.items()]
+    targets += [
+        (f"self.{port}.send(np.full(activation.shape, {{}}, NUMBER))", value)
+        for port, value in sent.items()
     ]
-    sent = {"s_out": neuron.spike, "v_out": neuron.payload}
-    for port, value in sent.items():
-        if value is not None:
-            targets.append((f"self.{port}.send(np.full(activation.shape, {{}}, np.int32))", value))
+    names = {leaf: f"self.{name}" for leaf, name in variables.items()}
     names |= {neuron.input: "activation", WINNER: "winner"}
     names |= _drawn(neuron.draws, {"post": "np.arange(activation.size)"})
     winner = "winner = np.arange(activation.size) == np.argmax({})"
-    return _load(
-        path,
-        "neuron.py.jinja",
-        states=states,
-        parameters=parameters,
-        has_payload=neuron.payload is not None,
+    methods = template(
+        "neuron",
+        is_float=neuron.input.range.real,
+        outputs=sent,
         contest=numpy_source([] if neuron.contest is None else [(winner, neuron.contest)], names),
         step=numpy_source(targets, names),
     )
+    shapes = dict.fromkeys([*stored, *variables.values()], (population.size,))
+    outputs = dict.fromkeys(sent, population.size)
+    return Generated({"a_in": population.ports}, outputs, shapes, methods)
 
 
-def generate_rule(rule: Plasticity, is_shared: bool, path: Path) -> tuple[Any, Any]:
+def generate_rule(link: Link, rule: OwnRule, sizes: Mapping[str, int], learn: bool) -> Generated:
+    """`sizes` says how many values each scope has."""
+    plasticity = rule.plasticity
+    inputs, delays = {"s_in": sizes["pre"]}, {"s_in": link.delay}
+    for k, (reading, source) in enumerate(zip(plasticity.readings, rule.readings, strict=True)):
+        inputs[f"signal{k}"], delays[f"signal{k}"] = sizes[reading.scope], source.delay
+    shapes: dict[str, tuple[int, ...]] = {"weights": (link.weights.size,)}
+    shapes["a_buff"] = (sizes["post"],)
+    shapes |= {f"{port}_queue": (delay, inputs[port]) for port, delay in delays.items() if delay}
+    shapes |= {f"variable{k}": (sizes[v.side],) for k, v in enumerate(plasticity.variables)}
+    exponent = link.number_format.get("weight_exp", 0)
+    methods = template(
+        "rule",
+        delays=delays,
+        step=_learning_step(rule, link.wiring.kind == "convolution") if learn else "",
+        wide="np.float64" if plasticity.weight.range.real else "np.int64",
+        shift=f" {'<<' if exponent > 0 else '>>'} {abs(exponent):d}" if exponent else "",
+    )
+    return Generated(inputs, {"a_out": sizes["post"]}, shapes, methods)
+
+
+def _learning_step(own_rule: OwnRule, is_shared: bool) -> str:
     """Every synapse is computed in every step. With `is_shared`, several have one weight."""
+    rule = own_rule.plasticity
     places = {scope: f'places["{scope}"]' for scope in ("pre", "post", "synapse")}
     own = {v.symbol: f"self.variable{k}" for k, v in enumerate(rule.variables)}
-    own |= {r.symbol: f"signals[{k}]" for k, r in enumerate(rule.readings)} | _drawn(
-        rule.draws, places
-    )
+    own |= {r.symbol: f"signal{k}" for k, r in enumerate(rule.readings)}
+    own |= _drawn(rule.draws, places)
     spread = {"pre": "[sources]", "post": "[targets]"}
     by_synapse = {leaf: code + spread.get(rule.scopes[leaf], "") for leaf, code in own.items()}
     by_synapse[rule.weight] = "self.weights[slots]"
@@ -91,5 +119,15 @@ def generate_rule(rule: Plasticity, is_shared: bool, path: Path) -> tuple[Any, A
         ([("self.weights[:] = {}", rule.moved(rule.rounded(rule.summed_change)))], by_weight),
         (stores("pre", "updated") + stores("post", "updated"), own),
     ]
-    step = "\n".join(numpy_source(*phase) for phase in phases if phase[0])
-    return _load(path, "rule.py.jinja", readings=rule.readings, variables=rule.variables, step=step)
+    return "\n".join(numpy_source(*phase) for phase in phases if phase[0])
+
+
+def stock_probe(stage: Stage, signal: str, parameters: Mapping[Expr, str]) -> str:
+    """Statements for a signal that Lava's LIF does not keep. It differs from `v` by a reset."""
+    neuron, lif = stage.population.neuron, stage.lif
+    assert lif
+    known = {neuron.spike: "spikes", lif.u: "u", lif.v: "v", neuron.states[-1].symbol: "v_before"}
+    leaves = {node: symbol(f" {name}", node.range) for node, name in known.items()}
+    names = {leaves[node]: name for node, name in known.items()}
+    probe = substitute(neuron.probes[signal], leaves)
+    return numpy_source([("return {}", probe)], names | dict(parameters))

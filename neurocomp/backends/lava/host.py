@@ -1,4 +1,4 @@
-"""Lava processes that stream between the network and files.
+"""Lava processes that pass values between the network and the worker, through mapped files.
 
 Lava's own buffers hand their data over one number at a time, which takes longer than the run.
 """
@@ -17,103 +17,99 @@ from lava.magma.core.resources import CPU
 from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
 
 
-class Source(AbstractProcess):
-    """Shows each sample of a [T, B, size] file, then silence until `steps` have passed."""
+class Ring(AbstractProcess):
+    """Has one row of `values` for each step, and starts again after the last."""
 
-    def __init__(self, path: Path, steps: int, clock: Path) -> None:
-        super().__init__(path=path, steps=steps, clock=clock)
-        self.s_out = OutPort(shape=np.load(path, mmap_mode="r").shape[2:])
+    def __init__(self, path: Path, rows: int, size: int, number: type) -> None:
+        super().__init__(path=path)
+        self.values = np.lib.format.open_memmap(path, "w+", number, (rows, size))
         self.tick_out = OutPort(shape=(1,))
 
 
-@implements(proc=Source, protocol=LoihiProtocol)
-@requires(CPU)
-class SourceModel(PyLoihiProcessModel):
-    s_out: PyOutPort = LavaPyType(PyOutPort.VEC_DENSE, np.int32)
-    tick_out: PyOutPort = LavaPyType(PyOutPort.VEC_DENSE, np.int32)
+class Source(Ring):
+    def __init__(self, path: Path, rows: int, size: int, number: type) -> None:
+        super().__init__(path, rows, size, number)
+        self.s_out = OutPort(shape=(size,))
 
-    def __init__(self, proc_params: Any) -> None:
-        super().__init__(proc_params)
-        self.values = np.load(proc_params["path"], mmap_mode="r")
-        self.clock = np.load(proc_params["clock"], mmap_mode="r+")
 
-    def run_spk(self) -> None:
-        sample, step = divmod(self.time_step - 1, self.proc_params["steps"])
-        sent = np.zeros(self.values.shape[2], np.int32)
-        if step < len(self.values):
-            sent[:] = self.values[step, sample]
-        self.s_out.send(sent)
-        self.tick_out.send(np.zeros(1, np.int32))
-        self.clock[0] = self.time_step
+class SpikeRecorder(Ring):
+    def __init__(self, path: Path, rows: int, size: int, number: type) -> None:
+        super().__init__(path, rows, size, number)
+        self.a_in = InPort(shape=(size,))
+
+
+class StateRecorder(Ring):
+    """Reads another process's variable at the end of each step."""
+
+    def __init__(self, path: Path, rows: int, size: int, number: type) -> None:
+        super().__init__(path, rows, size, number)
+        self.state = RefPort(shape=(size,))
 
 
 class Join(AbstractProcess):
-    """Listens to every source, and so makes one graph of parts that share no neuron."""
+    """Listens to rings, and so makes one graph of parts that share no neuron."""
 
     def __init__(self) -> None:
         super().__init__()
         self.a_in = InPort(shape=(1,))
 
 
-@implements(proc=Join, protocol=LoihiProtocol)
-@requires(CPU)
-class JoinModel(PyLoihiProcessModel):
-    a_in: PyInPort = LavaPyType(PyInPort.VEC_DENSE, np.int32)
+def models(number: type, clock: Path) -> dict[type, type]:
+    """For values of that type. They write the steps that are done to `clock`."""
 
-    def run_spk(self) -> None:
-        self.a_in.recv()
+    class RingModel(PyLoihiProcessModel):
+        tick_out: PyOutPort = LavaPyType(PyOutPort.VEC_DENSE, np.int32)
 
+        def __init__(self, proc_params: Any) -> None:
+            super().__init__(proc_params)
+            self.values = np.load(proc_params["path"], mmap_mode="r+")
+            self.clock = np.load(clock, mmap_mode="r+")
 
-class _Recorder(AbstractProcess):
-    def __init__(self, path: Path, steps: int, size: int, dtype: type) -> None:
-        super().__init__(path=path)
-        np.lib.format.open_memmap(path, "w+", dtype, (steps, size))
+        @property
+        def row(self) -> np.ndarray:
+            row: np.ndarray = self.values[(self.time_step - 1) % len(self.values)]
+            return row
 
+        def run_spk(self) -> None:
+            self.tick_out.send(np.zeros(1, np.int32))
+            self.clock[0] = self.time_step
 
-class _RecorderModel(PyLoihiProcessModel):
-    def __init__(self, proc_params: Any) -> None:
-        super().__init__(proc_params)
-        self.values = np.load(proc_params["path"], mmap_mode="r+")
+    @implements(proc=Source, protocol=LoihiProtocol)
+    @requires(CPU)
+    class SourceModel(RingModel):
+        s_out: PyOutPort = LavaPyType(PyOutPort.VEC_DENSE, number)
 
+        def run_spk(self) -> None:
+            self.s_out.send(self.row)
+            super().run_spk()
 
-class SpikeRecorder(_Recorder):
-    def __init__(self, path: Path, steps: int, size: int) -> None:
-        super().__init__(path, steps, size, np.uint8)
-        self.a_in = InPort(shape=(size,))
+    @implements(proc=SpikeRecorder, protocol=LoihiProtocol)
+    @requires(CPU)
+    class SpikeRecorderModel(RingModel):
+        a_in: PyInPort = LavaPyType(PyInPort.VEC_DENSE, number)
 
+        def run_spk(self) -> None:
+            self.row[:] = self.a_in.recv()
+            super().run_spk()
 
-@implements(proc=SpikeRecorder, protocol=LoihiProtocol)
-@requires(CPU)
-class SpikeRecorderModel(_RecorderModel):
-    a_in: PyInPort = LavaPyType(PyInPort.VEC_DENSE, np.int32)
+    @implements(proc=StateRecorder, protocol=LoihiProtocol)
+    @requires(CPU)
+    class StateRecorderModel(RingModel):
+        state: PyRefPort = LavaPyType(PyRefPort.VEC_DENSE, number)
 
-    def run_spk(self) -> None:
-        self.values[self.time_step - 1] = self.a_in.recv()
+        def post_guard(self) -> bool:
+            return True
 
+        def run_post_mgmt(self) -> None:
+            self.row[:] = self.state.read()
 
-class StateRecorder(_Recorder):
-    """Reads another process's variable at the end of each step."""
+    @implements(proc=Join, protocol=LoihiProtocol)
+    @requires(CPU)
+    class JoinModel(PyLoihiProcessModel):
+        a_in: PyInPort = LavaPyType(PyInPort.VEC_DENSE, np.int32)
 
-    def __init__(self, path: Path, steps: int, size: int) -> None:
-        super().__init__(path, steps, size, np.int32)
-        self.state = RefPort(shape=(size,))
+        def run_spk(self) -> None:
+            self.a_in.recv()
 
-
-@implements(proc=StateRecorder, protocol=LoihiProtocol)
-@requires(CPU)
-class StateRecorderModel(_RecorderModel):
-    state: PyRefPort = LavaPyType(PyRefPort.VEC_DENSE, np.int32)
-
-    def post_guard(self) -> bool:
-        return True
-
-    def run_post_mgmt(self) -> None:
-        self.values[self.time_step - 1] = self.state.read()
-
-
-MODELS = {
-    Source: SourceModel,
-    Join: JoinModel,
-    SpikeRecorder: SpikeRecorderModel,
-    StateRecorder: StateRecorderModel,
-}
+    made = SourceModel, SpikeRecorderModel, StateRecorderModel, JoinModel
+    return {model.implements_process: model for model in made}

@@ -1,61 +1,92 @@
-"""Runs a command in a process group of its own, so that no failure in it can hang the caller."""
+"""A child in a process group of its own, so that no failure in it can hang the caller."""
 
+import errno
 import os
+import selectors
 import signal
 import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from neurocomp.errors import BackendError
-
+ANSWER = b"\0"  # in the child's output, this says that a request is done
 STALL_SECONDS = 120.0
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 2.0
-_LOG_LINES = 12
+_LOG_LINES, _LOG_BYTES = 12, 1 << 16
 
 
-def supervise(command: list[str], heartbeat: Callable[[], int]) -> None:
-    """Wait for `command`, for as long as `heartbeat` keeps changing."""
-    # A lifeline: the worker ends its group when this pipe closes, however this process dies.
-    theirs, ours = os.pipe()
-    with os.fdopen(theirs, "rb") as stdin, os.fdopen(ours, "wb"):
-        child = subprocess.Popen(
+class LavaError(Exception):
+    """Lava is missing, has failed, or cannot take what it was given."""
+
+
+class Child:
+    def __init__(self, command: list[str], patience: float = 1) -> None:
+        self._log, self._patience = b"", patience
+        # Its input is a lifeline too: it ends its group when that closes, however we die.
+        self._process = subprocess.Popen(
             command,
-            stdin=stdin,
+            bufsize=0,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
+        self.has_ended = False
+
+    def ask(self, heartbeat: Callable[[], int]) -> None:
+        """Wait for its answer, for as long as `heartbeat` keeps changing."""
         try:
-            problem = _watch(child, heartbeat)
-        finally:
-            output = _end_group(child)
-    if problem:
-        lines = output.decode(errors="replace").strip().splitlines()
-        raise BackendError("\n  ".join([f"Lava {problem}", *lines[-_LOG_LINES:]]))
+            problem = self._wait(heartbeat)
+        except BaseException:
+            self.end()
+            raise
+        if problem:
+            self.end()
+            raise explained(problem, self._log.decode(errors="replace"))
+
+    def _wait(self, heartbeat: Callable[[], int]) -> str | None:
+        process, limit = self._process, STALL_SECONDS * self._patience
+        assert process.stdin and process.stdout
+        with suppress(BrokenPipeError):
+            process.stdin.write(b"?")
+        beat, changed = heartbeat(), time.monotonic()
+        with selectors.PollSelector() as selector:
+            selector.register(process.stdout, selectors.EVENT_READ)
+            while True:
+                output = process.stdout.read(_LOG_BYTES) if selector.select(_POLL_SECONDS) else b""
+                self._log = (self._log + output.replace(ANSWER, b""))[-_LOG_BYTES:]
+                if (now := heartbeat()) != beat:
+                    beat, changed = now, time.monotonic()
+                if ANSWER in output:
+                    return None
+                if not output and (status := process.poll()) is not None:
+                    return f"failed (exit status {status})"
+                if time.monotonic() - changed > limit:
+                    return f"made no progress for {limit:g} s, and was stopped"
+
+    def end(self) -> None:
+        """The group's output ends when the last of its processes does."""
+        if self.has_ended:
+            return
+        self.has_ended = True
+        # Python's resource tracker outlives SIGTERM, and frees the shared memory once it is alone.
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, ending)
+            with suppress(subprocess.TimeoutExpired):
+                rest = self._process.communicate(timeout=_GRACE_SECONDS)[0]
+                self._log += rest.partition(b"resource_tracker")[0].rpartition(b"\n")[0]
+                return
 
 
-def _watch(child: subprocess.Popen[bytes], heartbeat: Callable[[], int]) -> str | None:
-    beat, changed = heartbeat(), time.monotonic()
-    while True:
-        with suppress(subprocess.TimeoutExpired):
-            child.communicate(timeout=_POLL_SECONDS)
-        status = child.poll()
-        if (now := heartbeat()) != beat:
-            beat, changed = now, time.monotonic()
-        if status is not None:
-            return f"failed (exit status {status})" if status else None
-        if time.monotonic() - changed > STALL_SECONDS:
-            return f"made no progress for {STALL_SECONDS:g} s, and was stopped"
+def explained(problem: str, log: str) -> LavaError:
+    if os.strerror(errno.EMFILE) in log:
+        import resource
 
-
-def _end_group(child: subprocess.Popen[bytes]) -> bytes:
-    """Returns the group's output, which ends when the last of its processes does."""
-    # Python's resource tracker outlives SIGTERM, and frees the shared memory once it is alone.
-    for ending in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, ending)
-        with suppress(subprocess.TimeoutExpired):
-            return child.communicate(timeout=_GRACE_SECONDS)[0]
-    return b""
+        return LavaError(
+            "Lava ran out of open files. It needs about 10 for each layer, connection and "
+            f"recording, and the limit is {resource.getrlimit(resource.RLIMIT_NOFILE)[1]}. Raise "
+            "the hard limit, which `ulimit -Hn` shows, or record fewer layers."
+        )
+    return LavaError("\n  ".join([f"Lava {problem}", *log.strip().splitlines()[-_LOG_LINES:]]))

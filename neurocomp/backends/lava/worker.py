@@ -1,69 +1,82 @@
-"""The child process in which Lava runs."""
+"""The child process in which Lava runs. It answers a `Session`'s requests."""
 
+import json
 import os
 import resource
+import shutil
 import signal
 import sys
 import threading
 import traceback
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from neurocomp.backends.lava.exchange import Folder, Request
-from neurocomp.backends.lava.shim import import_lava
-from neurocomp.program import load
+from .shim import import_lava
+from .supervisor import ANSWER, LavaError
 
 _WANTED_FILES = 65_536  # Lava holds about ten open for each process
 
 
 def main(path: str) -> None:
     try:
-        threading.Thread(target=_end_with_parent, daemon=True).start()
+        scratch, asked = Path(path), threading.Semaphore(0)
+        threading.Thread(target=_listen, args=(asked, scratch), daemon=True).start()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = _WANTED_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_FILES, hard)
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
         import_lava()
         _report_actor_errors()
-        _run(Folder(Path(path)))
+        _serve(scratch, asked)
+    except LavaError as error:
+        _fail(str(error))
     except BaseException:
         _fail(traceback.format_exc())
 
 
-def _run(folder: Folder) -> None:
-    from lava.magma.core.run_conditions import RunSteps
+def _serve(scratch: Path, asked: threading.Semaphore) -> None:
+    from .graph import Graph
 
-    from neurocomp.backends.lava.graph import Graph
+    watching = threading.Lock()
 
-    request = Request.model_validate_json(folder.request.read_bytes())
-    graph = Graph(load(folder.program), request, folder)
-    graph.root.create_runtime(graph.config)
-    done = threading.Event()
-    actors = graph.root.runtime._messaging_infrastructure.actors
-    watchdog = threading.Thread(target=_watch_actors, args=(actors, done), daemon=True)
-    watchdog.start()
-    for sample in range(request.samples):
-        if sample:
-            graph.clear()
-        graph.root.run(RunSteps(request.steps), graph.config)
-    for place, variable in graph.lasting.items():
-        np.save(folder.learned(*place), variable.get().astype(np.int32))
-    done.set()
-    watchdog.join()
-    graph.root.stop()
+    def watch(runtime: Any) -> None:
+        actors = runtime._messaging_infrastructure.actors
+        threading.Thread(target=_watch_actors, args=(actors, watching), daemon=True).start()
+
+    settings = json.loads((scratch / "settings.json").read_bytes())
+    graph = Graph(import_module("network"), scratch, settings, watch)
+    while asked.acquire():
+        request = json.loads((scratch / "request.json").read_bytes())
+        if request.get("stop"):
+            watching.acquire()
+            graph.stop()
+            os.write(1, ANSWER)
+            return
+        with np.load(scratch / "request.npz") as file:
+            given = iter(file.values())
+            for key in request.get("set", ()):
+                graph.set(key, next(given))
+            inputs = dict(zip(request.get("inputs", ()), given, strict=True))
+        answer = graph.run(inputs, **request["run"]) if "run" in request else []
+        np.savez(scratch / "answer.npz", *answer, *map(graph.get, request.get("get", ())))
+        os.write(1, ANSWER)
 
 
-def _fail(reason: str) -> None:
+def _fail(reason: str) -> NoReturn:
     """Leave at once: an orderly exit would wait for Lava's processes, which never end."""
     print(reason, file=sys.stderr, flush=True)
     os._exit(1)
 
 
-def _end_with_parent() -> None:
-    os.read(0, 1)  # returns when the supervisor is gone
+def _listen(asked: threading.Semaphore, scratch: Path) -> None:
+    while os.read(0, 1):
+        asked.release()
+    # The pipe has closed, so the supervisor is gone, however it died.
+    shutil.rmtree(scratch, ignore_errors=True)
     os.killpg(0, signal.SIGTERM)
 
 
@@ -82,8 +95,9 @@ def _report_actor_errors() -> None:
     runtime.target_fn = run_actor_aloud
 
 
-def _watch_actors(actors: list[Any], done: threading.Event) -> None:
-    while not done.wait(0.1):
-        for actor in actors:
-            if actor.exitcode is not None:
-                _fail(f"one of Lava's processes ended early (exit status {actor.exitcode})")
+def _watch_actors(actors: list[Any], watching: threading.Lock) -> None:
+    while not threading.Event().wait(0.1):
+        with watching:
+            for actor in actors:
+                if actor.exitcode is not None:
+                    _fail(f"one of Lava's processes ended early (exit status {actor.exitcode})")

@@ -1,0 +1,126 @@
+"""A model as a folder that Lava can run without neurocomp, and as live Lava processes."""
+
+import json
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from neurocomp.backends.codegen import import_source
+from neurocomp.backends.job import Job, Signal
+from neurocomp.backends.lava.floating import float_layout
+from neurocomp.backends.lava.layout import Layout, fixed_layout
+from neurocomp.backends.lava.script import Script
+from neurocomp.backends.lava.session import require_installed
+from neurocomp.backends.lava.shim import import_lava
+from neurocomp.backends.lava.supervisor import LavaError
+from neurocomp.data.files import write_arrays
+from neurocomp.errors import BackendError, FileError, require_integer
+from neurocomp.network import Network
+from neurocomp.program import Program
+from neurocomp.rules.engine import EngineRule
+from neurocomp.storage import PathLike
+
+# These import nothing from neurocomp. Every folder has a copy of them, as the package `lavahost`.
+_PORTABLE = "command", "graph", "host", "session", "shim", "supervisor", "targets", "worker"
+_RUN = '''"""Runs the network in this folder: python run.py input.npy -o output.npz"""
+
+from pathlib import Path
+
+from lavahost.command import exit_with, run
+
+if __name__ == "__main__":
+    exit_with(lambda: run(Path(__file__).parent))
+'''
+
+
+@contextmanager
+def as_backend_error() -> Iterator[None]:
+    try:
+        yield
+    except LavaError as error:
+        raise BackendError(str(error)) from None
+
+
+def layout_of(model: Network | Program) -> Layout:
+    return fixed_layout(model) if isinstance(model, Program) else float_layout(model)
+
+
+def script_of(
+    model: Network | Program,
+    signals: Iterable[Signal] = (),
+    learn: bool = False,
+    seed: int | None = None,
+    keeps_rules: bool = False,
+) -> Script:
+    """One that can give the outputs, and `signals` too."""
+    if seed is not None:
+        require_integer("seed", seed, 0)
+    layout, job, seeds = layout_of(model), Job({}, (), seed=seed), {}
+    if isinstance(model, Program):
+        engines = (s.connection for s in model.synapses if isinstance(s.rule, EngineRule))
+        seeds = {name: job.engine_seed(model, name) for name in engines}
+    outputs = [(output.population, output.signal) for output in layout.network.outputs]
+    wanted, learn = dict.fromkeys([*outputs, *signals]), bool(learn) and layout.network.learns
+    script = Script(layout, wanted, learn, seed, seeds, keeps_rules)
+    for number, signal in enumerate(outputs):
+        unit = np.ones(1, np.float32)
+        if isinstance(model, Program) and signal[1] != "spikes":
+            unit = model.signal_unit(*signal)
+        script.arrays[f"output{number}_unit"] = unit
+    return script
+
+
+def _write_script(script: Script, path: Path) -> None:
+    lines = (line.rstrip() for line in script.source.splitlines())
+    path.write_text("\n".join([*lines, ""]), "utf-8")
+    path.with_name("network.json").write_text(json.dumps(script.about, indent=2), "utf-8")
+    write_arrays(path.with_name("network.npz"), script.arrays)
+
+
+def write_folder(script: Script, folder: Path) -> None:
+    _write_script(script, folder / "network.py")
+    (folder / "run.py").write_text(_RUN, "utf-8")
+    (package := folder / "lavahost").mkdir()
+    (package / "__init__.py").write_text('"""Runs network.py in Lava, and never hangs."""\n')
+    for name in _PORTABLE:
+        shutil.copyfile(Path(__file__).with_name(f"{name}.py"), package / f"{name}.py")
+
+
+def require_unused(path: PathLike) -> None:
+    if Path(path).is_symlink() or Path(path).exists():
+        raise FileError(f"cannot write {path}: it exists already. Remove it, or name another.")
+    if not Path(path).resolve().parent.is_dir():
+        raise FileError(f"cannot write {path}: its folder does not exist")
+
+
+@contextmanager
+def new_folder(path: PathLike) -> Iterator[Path]:
+    """A folder that appears at `path` only once it is complete."""
+    require_unused(path)
+    target = Path(path).resolve()
+    try:
+        with TemporaryDirectory(".partial", f".{target.name}.", target.parent) as parent:
+            (partial := Path(parent, target.name)).mkdir()
+            yield partial
+            partial.rename(target)
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def to_lava(program: Program, learn: bool, seed: int | None) -> Any:
+    with as_backend_error():
+        require_installed("lava")
+    import_lava()
+    # Alone in its folder, since Lava's search for models runs every file beside a process.
+    folder = TemporaryDirectory(prefix="neurocomp-")
+    path = Path(folder.name, f"neurocomp_network_{secrets.token_hex(8)}.py")
+    _write_script(script_of(program, (), learn, seed), path)
+    script = import_source(path)
+    vars(script)["folder"] = folder  # lasts as long as the classes that Lava may look up there
+    return script.build()

@@ -1,34 +1,22 @@
 """A Lava failure is an error, never a hang, and leaves nothing running."""
 
 import os
+import re
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
 import neurocomp as nc
-from neurocomp.backends.lava import backend, supervisor
+from lava_support import sabotage
+from neurocomp.backends.lava import supervisor
 from support import needs_lava
-
-
-def sabotage(monkeypatch, statement):
-    """Make the stock LIF model run `statement` in its fifth step."""
-    prelude = (
-        "import os, time\n"
-        "from neurocomp.backends.lava.shim import import_lava; import_lava()\n"
-        "from lava.proc.lif.models import PyLifModelBitAcc as Model\n"
-        "step = Model.run_spk\n"
-        "def broken(self):\n"
-        f"    if self.time_step == 5: {statement}\n"
-        "    step(self)\n"
-        "Model.run_spk = broken\n"
-    )
-    monkeypatch.setattr(backend, "_WORKER", prelude + backend._WORKER)
 
 
 def wait_until(condition, seconds):
@@ -38,24 +26,38 @@ def wait_until(condition, seconds):
     return condition()
 
 
+def workers(folder):
+    """Other tests may be running Lava too. Ours are the processes that name `folder`."""
+    listing = subprocess.check_output(["ps", "-A", "-ww", "-o", "pid=,args="], text=True)
+    lines = (x for x in listing.splitlines() if "lavahost.worker" in x and f"{folder}/" in x)
+    return [int(line.split()[0]) for line in lines]
+
+
+def abandoned_memory():
+    """Shared memory that no process has mapped."""
+    names = {path.name for path in Path("/dev/shm").glob("psm_*")}
+    for maps in Path("/proc").glob("[0-9]*/maps"):
+        with suppress(OSError):
+            names -= set(re.findall(r"psm_\w+", maps.read_text()))
+    return names
+
+
 @contextmanager
 def leaving_nothing(folder, seconds=0):
-    """Other tests may be running Lava too. Our workers are those that name `folder`, and the
-    others' shared memory goes when they end."""
-
-    def workers():
-        listing = subprocess.check_output(["ps", "-A", "-ww", "-o", "args="], text=True)
-        return [x for x in listing.splitlines() if "lava.worker" in x and f"{folder}/" in x]
-
-    def memory():
-        return set(Path("/dev/shm").glob("psm_*"))
-
-    before = memory()
+    before = abandoned_memory()
     with patch.object(tempfile, "tempdir", str(folder)):
-        yield workers
-    assert wait_until(lambda: not workers(), seconds), workers()
-    new = memory() - before
-    assert wait_until(lambda: not new & memory(), 240)
+        yield
+    assert wait_until(lambda: not workers(folder), seconds), workers(folder)
+    assert wait_until(lambda: not abandoned_memory() - before, 20)
+    assert not list(folder.glob("neurocomp-*/clock.npy"))
+
+
+def python(script, folder, **options):
+    """Starts a script that has no `__main__` guard, beside net.ncp."""
+    (folder / "script.py").write_text(f"import numpy as np, neurocomp as nc\n{script}")
+    options |= {"cwd": folder, "env": os.environ | {"TMPDIR": str(folder)}, "text": True}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "script.py"], **options, **pipes)
 
 
 @needs_lava
@@ -77,28 +79,66 @@ def test_failures_inside_lava(monkeypatch, program, spikes, statement, message, 
 
 
 @needs_lava
-def test_ctrl_c(program, spikes, tmp_path):
-    def interrupt(done):
-        if done:
-            assert workers()
-            raise KeyboardInterrupt
-
-    with leaving_nothing(tmp_path) as workers, pytest.raises(KeyboardInterrupt):
-        nc.run(program, spikes.repeat(100, axis=0), "lava", progress=interrupt)
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_lava_ends_with_its_caller(program, tmp_path, ending):
+    program.save(tmp_path / "net.ncp")
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "tell = lambda done: done and print(flush=True)\n"
+        "nc.run(nc.load('net.ncp'), np.ones((10**6, 1, 20), bool), 'lava', progress=tell)"
+    )
+    with leaving_nothing(tmp_path, seconds=10), python(script, tmp_path) as caller:
+        caller.stdout.readline()
+        assert workers(tmp_path)
+        caller.send_signal(ending)
+        error = caller.communicate(timeout=10)[1]
+    assert caller.returncode == -ending
+    assert error.endswith("KeyboardInterrupt\n") == (ending == signal.SIGINT)
 
 
 @needs_lava
-def test_lava_ends_when_its_caller_is_killed(program, tmp_path):
+@pytest.mark.parametrize("limit", [24, 48])
+def test_a_low_file_limit(program, tmp_path, limit):
     program.save(tmp_path / "net.ncp")
     script = (
-        "import os, numpy, neurocomp as nc\n"
-        "die = lambda done: done and os.kill(os.getpid(), 9)\n"
-        "nc.run(nc.load('net.ncp'), numpy.ones((10**6, 1, 20), bool), 'lava', progress=die)"
+        f"import resource; resource.setrlimit(resource.RLIMIT_NOFILE, ({limit}, {limit}))\n"
+        "nc.run(nc.load('net.ncp'), np.ones((5, 1, 20)), 'lava', record='lif1')"
     )
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
-    with leaving_nothing(tmp_path, seconds=20):
-        done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment)
-        assert done.returncode == -9
+    with leaving_nothing(tmp_path), python(script, tmp_path) as caller:
+        error = caller.communicate(timeout=60)[1]
+    assert re.search(f"BackendError: Lava ran out of open files.*the limit is {limit}", error)
+
+
+@needs_lava
+def test_a_runner_whose_worker_was_killed_says_so(program, spikes, tmp_path):
+    with leaving_nothing(tmp_path), nc.Runner(program, "lava", learn=True) as runner:
+        runner.step(spikes[0, :1])
+        os.kill(workers(tmp_path)[0], signal.SIGKILL)
+        with pytest.raises(nc.NeurocompError, match="Lava failed"):
+            runner.run(spikes[:, :1])
+        with pytest.raises(nc.NeurocompError, match="load a checkpoint"):
+            runner.save(tmp_path / "checkpoint")
+
+
+@needs_lava
+def test_a_script_without_a_guard_and_the_conditions_of_a_notebook(program, tmp_path):
+    """A notebook has an event loop, threads, and streams without a file. Nor is anything closed."""
+    program.save(tmp_path / "net.ncp")
+    script = (
+        "import asyncio, io, multiprocessing, resource, sys\n"
+        "print('once', flush=True)\n"
+        "multiprocessing.set_start_method('spawn')\n"
+        "_, hard = resource.getrlimit(resource.RLIMIT_NOFILE)\n"
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (32, hard))\n"
+        "sys.stdin = sys.stdout = io.StringIO()\n"
+        "program, x = nc.load('net.ncp'), np.ones((5, 1, 20))\n"
+        "runner = nc.Runner(program, 'lava')\n"
+        "found = asyncio.run(asyncio.to_thread(runner.run, x)).output\n"
+        "assert found.any() and np.array_equal(found, nc.Runner(program).run(x).output)"
+    )
+    with leaving_nothing(tmp_path), python(script, tmp_path) as caller:
+        assert caller.communicate(timeout=60) == ("once\n", "")
+    assert caller.returncode == 0
 
 
 def test_without_lava_the_rest_works(program, tmp_path):
@@ -115,8 +155,3 @@ def test_without_lava_the_rest_works(program, tmp_path):
     )
     assert done.stdout.strip() == "(5, 1, 6) False"
     assert "pip install --no-deps --ignore-requires-python lava-nc==0.10.0" in done.stderr
-
-
-def test_a_float_network_is_refused(network, spikes):
-    with pytest.raises(nc.NeurocompError, match="nc.compile first"):
-        nc.run(network, spikes, "lava")

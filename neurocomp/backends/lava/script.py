@@ -75,6 +75,7 @@ class Script:
             else:
                 self._add_stock_synapses(f"synapses{index}", link)
         self.source = self._render()
+        self.generated = [self._names[process] for process in self._generated]
 
     def _array(self, key: str, values: np.ndarray) -> str:
         self.arrays[key] = values

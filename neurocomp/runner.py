@@ -177,7 +177,8 @@ class Runner:
         self._model, self._engine_steps = self.model, self._steps_of_engine()
         self._loop = self._lava = None
         saver = _Saver(self, checkpoint, interval)
-        size = max(1, _VALUES_PER_BATCH // (steps * max(self._network.sizes.values())))
+        budget = _VALUES_PER_BATCH // (1 if self.backend == "cpu" else 64)  # Lava is slow
+        size = max(1, budget // (steps * max(self._network.sizes.values())))
         size = samples if checkpoint is None else size
         with reporting(
             progress, "Learning" if self._learns else "Running", steps * samples

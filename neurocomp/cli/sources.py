@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from torch import nn
+
 import neurocomp as nc
 from neurocomp.cli.script import _import, _load_weights, _user_code
 from neurocomp.deployment.recipe import Data, Model
@@ -52,6 +54,8 @@ class Sources:
             if name not in functions:
                 own = (k for k, f in functions.items() if getattr(f, "__module__", "") == path.stem)
                 raise unknown(f"function in {path.name}:", name, own)
+            if isinstance(functions[name], nn.Module):
+                return functions[name]
             wanted = inspect.signature(functions[name]).parameters
             return functions[name](**{key: offered[key] for key in offered if key in wanted})
 
@@ -67,7 +71,7 @@ class Sources:
             return made
         module, *example = made if isinstance(made, tuple) else (made,)
         require(
-            hasattr(module, "state_dict") and len(example) < 2,
+            isinstance(module, nn.Module) and len(example) < 2,
             f"{model.source} must give a Network, an nn.Module, or one and its example input, not "
             f"a {type(module).__name__}",
         )

@@ -201,3 +201,13 @@ def test_a_convolution_between_groups_of_decays(reset):
     program = nc.compile(network, "loihi1", calibration=x)
     assert [len(layer.groups) for layer in program.layers] == [2, 2]
     assert_identical(program, x)
+
+
+@needs_lava
+def test_a_layer_that_no_input_reaches():
+    circuit = nc.Circuit()
+    fed = circuit.population("fed", 2, nc.neurons.leaky())
+    apart = circuit.population("apart", 3, nc.neurons.escape(threshold=0.3))
+    circuit.connect(circuit.input("x", 2), fed, np.eye(2))
+    circuit.connect(apart, apart, np.full((3, 3), -0.1), delay=1)
+    assert_identical(nc.compile(circuit.build()), random_spikes(0, 30, 2, 2))

@@ -1,10 +1,13 @@
 """One suite for the runner on each back end. The judge is a whole run on the cpu."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import neurocomp as nc
 from lava_support import sabotage, some
+from neurocomp.rules.engine import Term
 from oracle import imported, random_input
 from protocols import CASES, program_of
 from support import BACKENDS, needs_lava
@@ -80,6 +83,9 @@ def test_learning_pauses_and_resumes(name, backend, tmp_path):
 
 @each_backend
 def test_samples_through_a_checkpoint_are_one_run(program, spikes, backend, tmp_path):
+    first, *others = program.synapses  # with a term that acts in every eighth of the engine's steps
+    rule = replace(first.rule, terms=(*first.rule.terms, Term(1, -1, "u3")))
+    program = replace(program, synapses=(replace(first, rule=rule), *others))
     whole = nc.run(program, spikes[:, :3], learn=True, seed=4)
     runner = nc.Runner(program, backend, learn=True, seed=4)
     runner.present(spikes[:, :2])

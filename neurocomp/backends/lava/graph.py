@@ -74,12 +74,14 @@ class Graph:
     def _join(self) -> Any:
         """Lava runs only what is connected to the process that is told to run."""
         rings, reached = [], set()
-        layers = (key for layer in self._about["layers"].values() for key in layer["processes"])
-        for key in [*self._sources.values(), *layers]:
-            process = self._net.processes.get(key, key)
-            if process not in reached:
-                rings.append(key if process is key else self._record(key, "s_out"))
-                reached.update(find_processes(process))
+        for source in self._sources.values():
+            if source not in reached:
+                rings.append(source)
+                reached.update(find_processes(source))
+        for key in (key for layer in self._about["layers"].values() for key in layer["processes"]):
+            if self._net.processes[key] not in reached:  # it runs on its own noise
+                rings.append(self._record(key, "s_out"))
+                reached.update(find_processes(self._net.processes[key]))
         if len(rings) == 1:
             return rings[0]
         join = self._host(host.Join)

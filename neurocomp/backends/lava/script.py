@@ -13,6 +13,7 @@ from scipy.sparse import csr_matrix
 
 from neurocomp.backends.job import Signal
 from neurocomp.backends.lava import generate
+from neurocomp.backends.lava.command import VERSION
 from neurocomp.backends.lava.layout import Layout, Link, OwnRule, Stage
 from neurocomp.backends.lava.session import PAYLOAD_BITS
 from neurocomp.draws import MAX_DRAWS, stream_number
@@ -46,7 +47,7 @@ class Script:
         self._ports: dict[str | None, list[str]] = {None: []}  # by the line that feeds them
         self._groups: dict[str | None, list[tuple[Any, Any]]] = {}  # each process, and its neurons
         self.about: dict[str, Any] = {
-            "version": 1,
+            "version": VERSION,
             "is_float": layout.is_float,
             "learn": learn,
             "period": layout.period,

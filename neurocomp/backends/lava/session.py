@@ -56,7 +56,7 @@ class Session:
     ) -> None:
         require_installed(target)
         self.about = json.loads((folder / "network.json").read_bytes())
-        self.signals = list(signals)
+        self.signals, self._patience = list(signals), _PATIENCE[target]
         self.cleared: list[str] = self.about["state"] + self.about["traces"]
         self.on_steps: Callable[[int], None] = lambda _total: None
         sizes = (
@@ -71,7 +71,7 @@ class Session:
             (scratch / "settings.json").write_text(json.dumps(settings))
             self._clock = np.lib.format.open_memmap(scratch / "clock.npy", "w+", np.int64, (1,))
             command = [sys.executable, "-B", "-c", _WORKER, str(scratch), *search]
-            self._child = Child(command, _PATIENCE[target])
+            self._child = Child(command)
         except OSError as error:
             rmtree(scratch, ignore_errors=True)
             raise explained("could not start", str(error)) from None
@@ -88,7 +88,7 @@ class Session:
             raise LavaError("Lava has been stopped, and its state is lost")
         (self._scratch / "request.json").write_text(json.dumps(request))
         np.savez(self._scratch / "request.npz", *arrays)
-        self._child.ask(self._heartbeat)
+        self._child.ask(self._heartbeat, self._patience)
         with np.load(self._scratch / "answer.npz") as answer:
             return list(answer.values())
 
@@ -152,7 +152,7 @@ def _close(child: Child, scratch: Path) -> None:
         if not child.has_ended:  # in order if it can, which gives a chip back
             with suppress(LavaError, OSError):
                 (scratch / "request.json").write_text('{"stop": true}')
-                child.ask(lambda: 0)
+                child.ask(lambda: 0, patience=0.1)
     finally:
         child.end()
         rmtree(scratch, ignore_errors=True)

@@ -21,8 +21,8 @@ class LavaError(Exception):
 
 
 class Child:
-    def __init__(self, command: list[str], patience: float = 1) -> None:
-        self._log, self._patience = b"", patience
+    def __init__(self, command: list[str]) -> None:
+        self._log = b""
         # Its input is a lifeline too: it ends its group when that closes, however we die.
         self._process = subprocess.Popen(
             command,
@@ -34,10 +34,10 @@ class Child:
         )
         self.has_ended = False
 
-    def ask(self, heartbeat: Callable[[], int]) -> None:
-        """Wait for its answer, for as long as `heartbeat` keeps changing."""
+    def ask(self, heartbeat: Callable[[], int], patience: float) -> None:
+        """Wait for its answer, for as long as `heartbeat` changes within `patience` stalls."""
         try:
-            problem = self._wait(heartbeat)
+            problem = self._wait(heartbeat, STALL_SECONDS * patience)
         except BaseException:
             self.end()
             raise
@@ -45,8 +45,8 @@ class Child:
             self.end()
             raise explained(problem, self._log.decode(errors="replace"))
 
-    def _wait(self, heartbeat: Callable[[], int]) -> str | None:
-        process, limit = self._process, STALL_SECONDS * self._patience
+    def _wait(self, heartbeat: Callable[[], int], limit: float) -> str | None:
+        process = self._process
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError):
             process.stdin.write(b"?")
@@ -76,6 +76,7 @@ class Child:
                 os.killpg(self._process.pid, ending)
             with suppress(subprocess.TimeoutExpired):
                 rest = self._process.communicate(timeout=_GRACE_SECONDS)[0]
+                # The tracker's notice of what it has freed would push the cause out of view.
                 self._log += rest.partition(b"resource_tracker")[0].rpartition(b"\n")[0]
                 return
 

@@ -1,0 +1,1 @@
+../../neurocomp/deployment/host/job.slurm

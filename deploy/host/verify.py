@@ -1,0 +1,1 @@
+../../neurocomp/deployment/host/verify.py

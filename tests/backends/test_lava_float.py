@@ -6,7 +6,7 @@ import pytest
 import neurocomp as nc
 from lava_support import some
 from neurocomp.backends.lava.export import script_of
-from oracle import imported, random_input
+from oracle import TIE, imported, random_input
 from protocols import CASES
 from support import needs_lava, one_layer, random_spikes
 from zoo import ZOO, build
@@ -17,7 +17,13 @@ pytestmark = needs_lava
 def assert_close(network, x, learn=False):
     layers = [population.name for population in network.populations]
     ours, theirs = (nc.run(network, x, backend, learn, 5, layers) for backend in ("cpu", "lava"))
-    np.testing.assert_equal(theirs.spikes, ours.spikes)
+    for name in layers:
+        if len(places := np.argwhere(ours.spikes[name] != theirs.spikes[name])):
+            # Only a tie may part them, and then that sample is left out.
+            first, thresholds = tuple(places[0]), network.population(name).parameters["threshold"]
+            quiet = theirs if ours.spikes[name][first] else ours
+            assert not learn and np.abs(quiet.voltages[name][first] - thresholds).min() < TIE
+            return assert_close(network, {k: np.delete(v, first[1], 1) for k, v in x.items()})
     for kind in ("outputs", "voltages", "weights"):
         for name, values in getattr(ours, kind).items():
             scale = max(1, np.abs(values).max())
@@ -39,7 +45,8 @@ def test_models_of_the_zoo(name):
 @pytest.mark.parametrize("name", some(CASES, "stdp", "bcm"))
 def test_rules_of_the_library(name):
     network, x = CASES[name].network(), CASES[name].inputs()
-    x = {key: np.concatenate([v[:150, :1], v[-150:, :1]], axis=1) for key, v in x.items()}
+    start = max(np.argwhere(x["pre"])[0, 0] - 50, 0)
+    x = {k: np.concatenate([v[start:][:150, :1]] * 2, axis=1) for k, v in x.items()}
     learned = assert_close(network, x, learn=True).weights["plastic"]
     assert not np.array_equal(learned, network.connections[0].weights)
 

@@ -3,6 +3,7 @@
 import sys
 import warnings
 
+from neurocomp.cli import judging  # noqa: F401 (it adds its commands)
 from neurocomp.cli.commands import app
 from neurocomp.cli.deploy import deploy, export
 from neurocomp.errors import NeurocompError

@@ -63,7 +63,15 @@ def deploy(
 
     _announce("Validating")
     labels = sources.labels(data.labels) if data.labels else None
-    outcome = nc.validate(program, x, labels, recipe.learn, tolerances=recipe.limits())
+    outcome = nc.validate(
+        program,
+        x,
+        labels,
+        recipe.learn,
+        seed=recipe.seed,
+        tolerances=recipe.limits(),
+        progress=True,
+    )
     if report:
         outcome.write_html(report)
     figures = None

@@ -1,7 +1,6 @@
 """A recipe: the TOML file that says what to compile, validate and bundle."""
 
 from collections.abc import Iterable
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -72,13 +71,7 @@ class Recipe(_Table):
     tolerances: dict[str, Any] = Field(default_factory=dict)
 
     def limits(self) -> Tolerances:
-        _require_known(self.tolerances, (f.name for f in fields(Tolerances)), "[tolerances]")
-        for key, value in self.tolerances.items():
-            require(
-                type(value) in (int, float) and value >= 0,
-                f"tolerances.{key} must be a number of at least 0, not {value!r}",
-            )
-        return Tolerances(**self.tolerances)
+        return Tolerances.from_table(self.tolerances)
 
 
 def read_recipe(path: Path) -> Recipe:

@@ -56,7 +56,7 @@ def test_a_float_network_too(backend, tmp_path):
 
 def stream_of(name, steps):
     x = CASES[name].inputs()
-    return {key: v.swapaxes(0, 1).reshape(-1, 1, v.shape[2])[:steps] for key, v in x.items()}
+    return {key: np.resize(v.swapaxes(0, 1), (steps, 1, v.shape[2])) for key, v in x.items()}
 
 
 @each_backend

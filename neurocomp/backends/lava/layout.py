@@ -120,7 +120,7 @@ def _link(program: Program, s: Synapses) -> Link:
         s.plane,
         {
             "weight_exp": s.exponent,
-            "num_weight_bits": program.profile.synapse.weight_bits,
+            "num_weight_bits": program.profile.of(s.target).synapse.weight_bits,
             "sign_mode": s.sign_mode,
         },
     )

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -65,14 +64,11 @@ def is_lively(lava, program):
 
 def start(case):
     """Connect sinks, and return the function that runs Lava for some steps."""
-    from lava.magma.core.process.ports.ports import ReshapePort
     from lava.magma.core.run_conditions import RunSteps
     from lava.magma.core.run_configs import Loihi2SimCfg
 
     import lava_networks
 
-    # Lava calls np.reshape with a keyword that numpy 2.4 has dropped.
-    ReshapePort.get_transform_func_fwd = lambda port: partial(_reshaped, port.shape)
     models = {
         p: lava_networks.MODELS[type(p)]
         for p in case.processes()
@@ -80,10 +76,6 @@ def start(case):
     }
     config = Loihi2SimCfg(select_tag="fixed_pt", exception_proc_model_map=models)
     return lambda steps: case.root.run(RunSteps(steps), config)
-
-
-def _reshaped(shape, values):
-    return values.reshape(shape)
 
 
 def _run(case):

@@ -222,3 +222,17 @@ def test_an_interrupted_run_resumes_exactly(program, tmp_path, ending):
     x = nc.data.rate(np.full((1, 20), 0.02), runner.steps + 500)
     expected = nc.Runner(program, learn=True).run(x).weights["fc1"]
     assert np.array_equal(runner.run(x[runner.steps :]).weights["fc1"], expected)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32, np.float64, np.int64])
+def test_steps_are_one_run_across_windows_resets_and_switches(program, dtype):
+    x = (np.random.default_rng(0).random((2100, 1, 20)) < 0.05).astype(dtype)
+    stepped, whole = nc.Runner(program), nc.Runner(program)
+    for learn, part in ((False, x), (True, x[:50]), (False, x[:50]), (False, x[:50, [0, 0]])):
+        for runner in (stepped, whole):
+            runner.learn = learn
+            runner.reset() if part.shape[1] > 1 else None
+        assert np.array_equal([stepped.step(each) for each in part], whole.run(part).output)
+    with pytest.raises(nc.NeurocompError, match="holds the value 2"):
+        stepped.step(np.full((2, 20), 2, np.float32))
+    assert stepped.steps == 50 and np.array_equal(stepped.weights["fc1"], whole.weights["fc1"])

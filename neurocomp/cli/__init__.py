@@ -3,11 +3,15 @@
 import sys
 import warnings
 
-from neurocomp.cli import judging  # noqa: F401 (it adds its commands)
 from neurocomp.cli.commands import app
+from neurocomp.cli.deploy import deploy, export
+from neurocomp.cli.judging import search, sweep, validate
 from neurocomp.errors import NeurocompError
 
 BAD_INPUT = 2
+
+for command in (validate, search, sweep, export, deploy):
+    app.command()(command)
 
 
 def main() -> None:

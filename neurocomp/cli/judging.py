@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import neurocomp as nc
-from neurocomp.cli.commands import NOT_PASSED, app
+from neurocomp.cli.commands import NOT_PASSED
 from neurocomp.cli.files import check_destination, check_figure, open_program, read_input
 from neurocomp.cli.options import (
     Backend,
@@ -19,7 +19,8 @@ from neurocomp.cli.options import (
     output_option,
     with_groups,
 )
-from neurocomp.cli.terminal import print_json
+from neurocomp.cli.terminal import print_json, print_table
+from neurocomp.errors import require
 
 _Program = Annotated[Path, typer.Argument(metavar="PROGRAM", help="A .ncp program.")]
 _Labels = Annotated[Path | None, typer.Option(help="One class for each sample.")]
@@ -29,7 +30,6 @@ _Tolerances = Annotated[
 ]
 
 
-@app.command()
 @with_groups
 def validate(
     program: _Program,
@@ -54,7 +54,6 @@ def validate(
     _finish(outcome, outcome.passed, [report], as_json)
 
 
-@app.command()
 @with_groups
 def search(
     program: _Program,
@@ -83,6 +82,56 @@ def search(
     if output and found.chosen:
         found.write_profile(output)
     _finish(found, bool(found.chosen), [output if found.chosen else None, plot], as_json)
+
+
+def sweep(
+    spec: Annotated[Path, typer.Argument(metavar="SPEC", help="A .toml sweep.")],
+    output: Annotated[Path | None, output_option("The folder; by default NAME_results.")] = None,
+    scheduler: Scheduler = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="By default one for each core.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Compile and validate over a grid of profiles, widths, rules and seeds, or resume that."""
+    from neurocomp.cli.sources import Sources
+    from neurocomp.deployment.recipe import Sweep
+    from neurocomp.profile import as_profile
+    from neurocomp.report.plots import write_figure
+
+    task, folder = Sweep.read(spec), output or Path(f"{spec.stem}_results")
+    data, grid, rules = task.data, task.axes(), task.makers()
+    require(not data.input_range, f"{spec}: a sweep takes the input's range from its calibration")
+    network = (sources := Sources(spec, data)).network(task.model)
+    if names := grid.get("profile"):
+        names = names if isinstance(names, list) else [names]
+        grid["profile"] = [as_profile(sources.profile(str(name))) for name in names]
+    found = nc.sweep(
+        network,
+        sources.values(data.input, network),
+        grid,
+        sources.labels(data.labels) if data.labels else None,
+        task.learn,
+        rules=rules,
+        calibration=sources.values(data.calibration, network) if data.calibration else None,
+        tolerances=task.limits(),
+        folder=folder,
+        scheduler=scheduler,
+        workers=workers,
+        progress=True,
+    )
+    found.write_csv(folder / "table.csv")
+    write_figure(found.figure(), folder / "plot.png")
+    if as_json:
+        return print_json({"folder": str(folder), "rows": found.rows})
+    columns = [*grid, "verdict", "accuracy", "error", "bytes"]
+    columns = [key for key in columns if any(row[key] is not None for row in found.rows)]
+    print_table("sweep", [{key: _shown(row[key]) for key in columns} for row in found.rows])
+    print(f"Wrote {folder / 'table.csv'}, which has the reason for each failure, and plot.png")
+
+
+def _shown(value: Any) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def _read(

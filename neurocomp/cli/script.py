@@ -29,20 +29,11 @@ def import_script(
 
     `examples` are shapes for its input, to be tried in order.
     """
-    require(path.is_file(), f"cannot read {path}: no such file")
-    # As if the file were run from its folder, except that its `__main__` block is not. What it
-    # prints stays out of --json.
-    with (
-        patch.object(sys, "path", [str(path.resolve().parent), *sys.path]),
-        patch.object(sys, "argv", [str(path)]),
-        redirect_stdout(sys.stderr),
-    ):
-        with _user_code(path):
+    with running(path):
+        with user_code(path):
             names = runpy.run_path(str(path), run_name=path.stem)
-            if name not in names:
-                own = (k for k, v in names.items() if _is_candidate(v, path.stem))
-                raise unknown(f"name in {path.name}:", name, own)
-            made = names[name] if isinstance(names[name], nn.Module) else names[name]()
+            found = member(names, name, path)
+            made = found if isinstance(found, nn.Module) else found()
         model, *example = made if isinstance(made, tuple) else (made,)
         require(
             isinstance(model, nn.Module) and len(example) < 2,
@@ -51,16 +42,30 @@ def import_script(
         )
         model = cast(nn.Module, getattr(model, "_orig_mod", model))
         if weights:
-            _load_weights(model, weights)
-        return from_snntorch(model, *example) if example else _import(model, examples)
-
-
-def _is_candidate(value: Any, module: str) -> bool:
-    return isinstance(value, nn.Module) or getattr(value, "__module__", None) == module
+            load_weights(model, weights)
+        return from_snntorch(model, *example) if example else import_model(model, examples)
 
 
 @contextmanager
-def _user_code(path: Path) -> Iterator[None]:
+def running(path: Path) -> Iterator[None]:
+    """As if the file were run from its folder. What it prints stays out of --json."""
+    require(path.is_file(), f"cannot read {path}: no such file")
+    search = [str(path.resolve().parent), *sys.path]
+    with patch.multiple(sys, path=search, argv=[str(path)]), redirect_stdout(sys.stderr):
+        yield
+
+
+def member(names: Mapping[str, Any], name: str, path: Path) -> Any:
+    """A model, or something to call."""
+    if not callable(names.get(name)):
+        is_own = {k: getattr(v, "__module__", None) == path.stem for k, v in names.items()}
+        own = (k for k, v in names.items() if isinstance(v, nn.Module) or is_own[k])
+        raise unknown(f"name in {path.name}:", name, own)
+    return names[name]
+
+
+@contextmanager
+def user_code(path: Path) -> Iterator[None]:
     try:
         yield
     except NeurocompError:
@@ -71,7 +76,7 @@ def _user_code(path: Path) -> Iterator[None]:
         raise NeurocompError(f"{path}: {type(error).__name__}: {error}{place}") from None
 
 
-def _load_weights(model: nn.Module, path: Path) -> None:
+def load_weights(model: nn.Module, path: Path) -> None:
     with reading(path, "a state dict"):
         try:
             state = torch.load(path, "cpu", weights_only=True)
@@ -103,7 +108,7 @@ def _load_weights(model: nn.Module, path: Path) -> None:
             )
 
 
-def _import(model: nn.Module, examples: Sequence[tuple[int, ...]]) -> Network:
+def import_model(model: nn.Module, examples: Sequence[tuple[int, ...]]) -> Network:
     way_out = (
         "Give the shape of what forward takes with --example-shape, as in 1,1,28,28, or return the "
         "model and an example from its function."

@@ -48,6 +48,7 @@ def compile(
         isinstance(network, Network),
         f"compile takes a Network, not a {type(network).__name__}; see nc.from_snntorch",
     )
+    network.require_float("compiling")
     chip = as_profile(profile)
     samples = None if calibration is None else network_inputs(calibration, network, learn=False)
     ranges = declared_ranges(network, samples, input_range)

@@ -10,7 +10,7 @@ from neurocomp.data.streams import Stream, Values
 from neurocomp.errors import NeurocompError, require, unknown
 from neurocomp.network import Input, Network
 
-_PLAIN_TYPES = frozenset(map(np.dtype, (bool, np.uint8, np.float32, np.float64)))
+PLAIN_TYPES = frozenset(map(np.dtype, (bool, np.uint8, np.float32, np.float64)))
 
 
 def to_numpy(values: Any, what: str) -> np.ndarray:
@@ -75,7 +75,7 @@ def step_inputs(x: Any, network: Network, learn: bool) -> dict[str, np.ndarray]:
             is_needed = learn or source.name not in network.teaching_inputs
             require(not is_needed, f"no values were given for the input {source.name!r}")
             continue
-        if type(values) is not np.ndarray or values.dtype not in _PLAIN_TYPES:
+        if type(values) is not np.ndarray or values.dtype not in PLAIN_TYPES:
             values = to_numpy(values, source.name)
         shape = values.shape if values.ndim > 1 or source.size > 1 else (values.size, 1)
         if shape[1:] != source.shape and not (shape[1:] and _fits(shape[1:], source.shape)):

@@ -18,7 +18,7 @@ TraceName = Literal["x1", "x2", "y1", "y2", "y3"]
 
 MAX_TRACE = 127
 MAX_TAU = 2**16 - 1
-MAX_MANTISSA = 7  # Lava's parser would halve a -8, which rounds products differently
+MAX_MANTISSA = 7
 FRACTION_BITS = 7  # a weight change is summed with this many bits below the weight's lowest
 EXPONENTS = range(-FRACTION_BITS, 9)
 TAGS = sorted({m << e for m in range(1, MAX_MANTISSA + 1) for e in range(5)})
@@ -66,7 +66,7 @@ class Term:
 
     def is_valid(self, readable: Container[str], most_factors: int, largest_offset: int) -> bool:
         return (
-            abs(self.mantissa) <= MAX_MANTISSA
+            -MAX_MANTISSA - 1 <= self.mantissa <= MAX_MANTISSA
             and self.exponent in EXPONENTS
             and self.gate in GATES
             and len(self.factors) <= most_factors
@@ -138,6 +138,8 @@ class EngineRule:
             and self.tag in (0, *TAGS)
             and self.terms
             and all(term.is_valid(readable, MAX_FACTORS, MAX_OFFSET) for term in self.terms)
+            # From our text, Lava's parser would halve a -8, which rounds products differently.
+            and all(term.mantissa >= -MAX_MANTISSA for term in self.terms)
             and len(self._timed_gates) <= 1
             and self.seed >= 0,
             "a learning rule has constants that the engine cannot hold",

@@ -123,6 +123,27 @@ def test_validate_is_a_gate(cli, spikes):
         assert status == 2 and message in error
 
 
+def test_a_sweep_writes_a_table_and_a_plot(cli):
+    spec = """learn = true
+        model.source = "net.nir"
+        data.input = "x.npy"
+        rules.fc1 = { name = "stdp", tau_plus = 10, tau_minus = 10, bounds = [0, 0.5] }
+        [grid]
+        profile = ["loihi2-stock"]
+        synapse.weight_bits = [4, 8]
+        rules.fc1.a_plus = [0.01, 0.02]"""
+    Path("bits.toml").write_text(spec)
+    status, out, _ = cli("sweep bits.toml --workers 1 --json")
+    verdicts = [row["verdict"] for row in json.loads(out)["rows"]]
+    assert (status, verdicts) == (0, ["error", "error", "passed", "passed"])
+    assert len(Path("bits_results/table.csv").read_text().splitlines()) == 5
+    assert Path("bits_results/plot.png").is_file() and "passed" in cli("sweep bits.toml")[1]
+    for old, new, message in (("stdp", "sdtp", "'stdp'?"), ("a_plus", "aplus", "aplus")):
+        Path("bits.toml").write_text(spec.replace(old, new))
+        status, _, error = cli("sweep bits.toml")
+        assert status == 2 and message in error
+
+
 def test_search_writes_a_profile_that_passes(cli):
     status, out, _ = cli("search net.ncp x.npy --no-learn -o lean.toml --plot front.svg --json")
     assert status == 0 and json.loads(out)["chosen"]["widths"]["lif1"]["weight_bits"] < 8

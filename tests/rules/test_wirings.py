@@ -109,6 +109,22 @@ def test_wide_words_learn_what_float_does(kind, rule):
     assert np.linalg.norm(error) < 0.1 * np.linalg.norm(exact)
 
 
+@pytest.mark.parametrize("profile", [None, "loihi2"])
+def test_tags_that_fade_in_a_list_fade_as_in_a_matrix(profile):
+    """Sparse weights have a loop of their own for synapses that have no spike in a step."""
+    rule = nc.rules.reward_modulated(0.01, tau_eligibility=10, bounds=(0, 0.5))
+    weights, learned = np.random.default_rng(0).uniform(0.01, 0.1, (20, 50)), []
+    for form in (np.asarray, sparse.csr_array):
+        circuit = nc.Circuit()
+        ends = circuit.input("x", 50), circuit.population("cells", 20, nc.neurons.leaky())
+        circuit.connect(*ends, form(weights), name="w", rule=rule)
+        x = inputs_of(network := circuit.build())
+        x["reward"][::2] = 0
+        model = nc.compile(network, profile, x) if profile else network
+        learned.append(nc.run(model, x, learn=True).weights["w"].ravel())
+    assert np.allclose(*learned, atol=1e-6) and np.abs(learned[0] - weights.ravel()).max() > 0.02
+
+
 @needs_lava
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("random", ["shared", "independent"])

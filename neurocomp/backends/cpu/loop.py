@@ -99,6 +99,20 @@ class Loop:
         self._tape.play(steps, self.block.samples, place.start)
         return {signal: self._signals[signal][place] for signal in self.block.job.signals}
 
+    def quick_step(self, x: np.ndarray, signal: Signal) -> np.ndarray | None:
+        """From [B, size] spikes of the only input to a layer's, with less Python than `push`.
+        None where that has to do it: at the ends of a window, and for any other input."""
+        t, samples = self._used, self.block.samples
+        if not (0 < t < self._window - 1 and x.shape == self._shape and x.flags.c_contiguous):
+            return None
+        output = np.zeros((samples, self._sizes[signal[0]]), np.float32)
+        values = x.view(np.uint8) if x.dtype == bool else x
+        self._used += 1  # first, as in `push`
+        if self._stepper(t, values, self._rooms[self._inputs[0]], self._signals[signal], output):
+            return output
+        self._used -= 1
+        return None
+
     def _push_as_graded(
         self, sender: Signal, inputs: Mapping[str, np.ndarray], steps: int
     ) -> dict[Signal, np.ndarray]:
@@ -128,7 +142,10 @@ class Loop:
         block.open_track(ALWAYS_ON, steps, 1, np.uint64)[:] = 1
         everything = {name for name, _ in self.plan.history}
         self._tape = block.tape(self.plan.stages, steps, everything, self._signals)
-        self._window = steps
+        self._window, self._stepper = steps, self._tape.stepper()
+        name, kind = self._inputs[0] if len(self._inputs) == 1 else ("", "")
+        is_plain = kind == "spikes" and not self._graded
+        self._shape = (block.samples, self._sizes[name]) if is_plain else None
 
     def close_window(self) -> None:
         for sender, track in self.block.tracks.items() if self._window else ():

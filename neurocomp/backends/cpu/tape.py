@@ -5,7 +5,7 @@ however they are connected.
 """
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from numba import njit
 from neurocomp.backends.codegen import render
 from neurocomp.backends.cpu.cache import load_kernel
 from neurocomp.backends.cpu.pointers import call_kernel
+from neurocomp.backends.cpu.spikes import pack, unpack
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -23,6 +24,23 @@ def _play(table: np.ndarray, kernels: int, first: int, last: int, samples: int) 
         for t in range(first, last):
             for k in range(kernels):
                 call_kernel(table[2 * k], table, 2 * kernels + table[2 * k + 1], t, b)
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _step(
+    table: np.ndarray,
+    kernels: int,
+    t: int,
+    x: np.ndarray,
+    room: np.ndarray,
+    fired: np.ndarray,
+    output: np.ndarray,
+) -> bool:
+    if not pack(x[None], room[t : t + 1]):
+        return False
+    _play(table, kernels, t, t + 1, len(x))
+    unpack(fired[t : t + 1], None, output[None], 0, 0, None)
+    return True
 
 
 @cache
@@ -70,3 +88,8 @@ class Tape:
     def play(self, steps: int, samples: int, first: int = 0) -> None:
         """Nothing can be added afterwards."""
         _play(self._table, len(self._calls) // 2, first, first + steps, samples)
+
+    def stepper(self) -> Callable[..., bool]:
+        """Takes a step, its input, the tracks of input and output, and zeros for the output's
+        spikes, all in one call. It does nothing unless the input is spikes."""
+        return partial(_step, self._table, len(self._calls) // 2)

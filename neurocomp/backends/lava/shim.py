@@ -4,6 +4,7 @@ import dataclasses
 import multiprocessing
 from collections.abc import Callable
 from importlib import import_module
+from operator import methodcaller
 from typing import Any
 from unittest.mock import patch
 
@@ -25,3 +26,7 @@ def import_lava() -> None:
     ):
         import_module("lava.magma.compiler.var_model")
         import_module("lava.magma.runtime.message_infrastructure.multiprocessing")
+    # Its ports pass np.reshape a keyword that numpy 2.4 has dropped.
+    port = import_module("lava.magma.core.process.ports.ports").ReshapePort
+    port.get_transform_func_fwd = lambda own: methodcaller("reshape", own.shape)
+    port.get_transform_func_bwd = lambda own: methodcaller("reshape", own.old_shape)

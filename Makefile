@@ -24,6 +24,7 @@ benchmark: $(VENV)/ready $(PEERS)/ready
 	$(BIN)/python benchmarks/encoders.py
 	$(BIN)/python benchmarks/rules.py
 	$(BIN)/python benchmarks/validation.py
+	$(BIN)/python benchmarks/from_lava.py
 	$(BIN)/python benchmarks/import_size.py dense
 	$(BIN)/python benchmarks/import_size.py convolutional
 	$(BIN)/python benchmarks/placement.py

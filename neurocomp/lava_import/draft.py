@@ -129,7 +129,7 @@ class Draft:
                 neurons[name],
                 {key: frozen(values) for key, values in node.parameters.items()},
                 # So that a voltage reads as Lava's own integer.
-                unit=frozen(np.full(node.size, 2.0 ** profile.of(node.name).neuron.input_shift)),
+                unit=frozen(np.full(node.size, 2.0 ** profile.of(name).neuron.input_shift)),
                 lag=0,
                 payload=_payload(neurons[name]) if name in network.sent_membranes else None,
                 pattern=node.pattern,

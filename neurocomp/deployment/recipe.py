@@ -28,7 +28,7 @@ def _require_known(table: Any, keys: Iterable[str], where: str) -> None:
 
 
 class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, str_min_length=1)
 
     @model_validator(mode="before")
     @classmethod

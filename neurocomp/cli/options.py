@@ -20,7 +20,7 @@ InputFile = Annotated[
         "events, or NIR's recorded activity.",
     ),
 ]
-Backend = Annotated[str, typer.Option(help="cpu or lava.")]
+Backend = Annotated[str, typer.Option(help="cpu, lava or loihi2.")]
 Seed = Annotated[int | None, typer.Option(help="Replaces the program's seeds for learning.")]
 PlotFile = Annotated[Path | None, typer.Option(help="The .png, .svg or .pdf figure to write.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster.")]

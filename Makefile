@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := .venv-peers
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-all lint benchmark
 
 demo: $(VENV)/ready
 	$(BIN)/python examples/digits.py build/demo
 
 test: $(VENV)/ready
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+test-all: export NEUROCOMP_THOROUGH = 1
+test-all: test
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

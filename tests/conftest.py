@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -11,6 +12,10 @@ from support import one_layer, random_spikes
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the other worker has the other core
     torch.set_num_threads(1)
+
+# Compiling kernels allocates so much that the collector would spend its time walking over torch.
+gc.freeze()
+gc.set_threshold(50_000, 20, 20)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")

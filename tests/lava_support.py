@@ -11,7 +11,7 @@ import pytest
 import neurocomp as nc
 from neurocomp.backends.lava import session
 from neurocomp.cli import main
-from support import random_spikes
+from support import IS_THOROUGH, random_spikes
 
 # A Python 3.10 from which to make clean environments. That needs a package index.
 PYTHON_310 = os.environ.get("NEUROCOMP_PYTHON310")
@@ -21,8 +21,8 @@ ODD_NAME = 'a\'"""\n{{ 1 }} $(b) \\ é'
 
 
 def some(everything, *usual):
-    """The usual cases, or with NEUROCOMP_WHOLE_ZOO all of them."""
-    return list(everything if os.environ.get("NEUROCOMP_WHOLE_ZOO") else usual)
+    """The usual cases, or in a thorough run all of them."""
+    return list(everything if IS_THOROUGH else usual)
 
 
 def command(monkeypatch, capsys, *arguments):

@@ -20,6 +20,9 @@ needs_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="../shared/data
 needs_lava = pytest.mark.skipif(
     not find_spec("lava") and not os.environ.get("CI"), reason="Lava is not installed"
 )
+# CI has 15 minutes, so the longer form of some tests is left to `make test-all`.
+IS_THOROUGH = bool(os.environ.get("NEUROCOMP_THOROUGH"))
+thorough = pytest.mark.skipif(not IS_THOROUGH, reason="slow; see make test-all")
 BACKENDS = ["cpu", pytest.param("lava", marks=needs_lava)]
 
 

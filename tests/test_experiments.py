@@ -5,7 +5,7 @@ import pytest
 
 import neurocomp as nc
 from neurocomp.experiments import EXPERIMENTS, Options, digits
-from support import SHARED_DATA, needs_data
+from support import SHARED_DATA, needs_data, thorough
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
@@ -16,7 +16,10 @@ def test_each_passes_on_the_small_digits(name):
 
 
 @needs_data
-@pytest.mark.parametrize(("name", "accuracy"), [("mnist-stdp", 0.9), ("mnist-three-factor", 0.97)])
+@pytest.mark.parametrize(
+    ("name", "accuracy"),
+    [("mnist-stdp", 0.9), pytest.param("mnist-three-factor", 0.97, marks=thorough)],
+)
 def test_all_of_mnist_in_fixed_point(name, accuracy):
     options = Options(full=True, data=SHARED_DATA / "mnist")
     run = EXPERIMENTS[name].run_once("fixed", np.random.default_rng(0), options)

@@ -55,7 +55,10 @@ def _assignments(
     names = {node: f"e{index}" for index, node in enumerate(nodes)}
     lines = []
     for node in nodes:
-        if node.op == "symbol" or (node.op == "const" and node in symbols):
+        if node.op == "const" and node in symbols:  # it has its type already
+            names[node] = symbols[node]
+            continue
+        if node.op == "symbol":
             operands = [symbols[node]]
         else:
             operands = [names[a] for a in node.args] or [repr(node.range.low)]

@@ -1,6 +1,5 @@
 """The cpu back end against real Lava, and both against a recorded chip."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from neurocomp.rules.engine import EngineRule, EngineTrace, Term
 from oracle import imported, random_input
 from support import (
     BACKENDS,
+    IS_THOROUGH,
     SHARED_DATA,
     needs_data,
     needs_lava,
@@ -58,7 +58,9 @@ def edited(program, synapses=(), **parameters):
 @pytest.mark.parametrize("seed", range(9))
 def test_random_networks(seed):
     model = random_model(seed, largest=300 if seed % 4 == 1 else 40)
-    x = random_spikes(seed, 1000, 2, model.fc1.in_features, rate=0.6 if seed == 1 else 0.2)
+    x = random_spikes(
+        seed, 1000 if IS_THOROUGH else 100, 2, model.fc1.in_features, rate=0.6 if seed == 1 else 0.2
+    )
     if seed % 3 == 0:
         x = np.random.default_rng(seed).normal(0.2, 1, x.shape)
     assert_identical(nc.compile(model.network(), calibration=None if seed % 3 == 1 else x), x)
@@ -68,7 +70,7 @@ def test_random_networks(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_networks_that_learn(seed):
     model = random_model(seed, plastic=True, largest=100 if seed == 2 else 30)
-    x = random_spikes(seed, 700, 3, model.fc1.in_features, rate=0.1)
+    x = random_spikes(seed, 700 if IS_THOROUGH else 80, 3, model.fc1.in_features, rate=0.1)
     program = nc.compile(model.network(), calibration=x if seed % 2 else None)
     assert_identical(program, x, learn=True, seed=seed if seed % 3 else None)
 
@@ -170,7 +172,7 @@ def test_the_recorded_loihi_2_trace(backend):
 
 
 @needs_lava
-@pytest.mark.parametrize("name", ZOO if os.environ.get("NEUROCOMP_WHOLE_ZOO") else ONE_OF_A_KIND)
+@pytest.mark.parametrize("name", ZOO if IS_THOROUGH else ONE_OF_A_KIND)
 def test_models_of_the_zoo(name):
     x = random_input(build(name))
     assert_identical(nc.compile(imported(build(name)), calibration=x), x)

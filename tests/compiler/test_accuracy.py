@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import neurocomp as nc
-from support import SHARED_DATA, Chain, needs_data, one_layer, random_model, random_spikes
+from support import SHARED_DATA, Chain, needs_data, one_layer, random_model, random_spikes, thorough
 
 
 def mnist(part):
@@ -25,6 +25,7 @@ def rate_code(images):
     return torch.rand(25, *images.shape) < images
 
 
+@thorough
 @needs_data
 @pytest.mark.parametrize("reset", ["subtract", "zero"])
 def test_mnist_loses_at_most_0_3_points(reset):

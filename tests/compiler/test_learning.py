@@ -67,7 +67,7 @@ def test_fixed_point_learns_what_float_learns(rate, calibrated, seed):
     weights, x = np.random.default_rng(seed).uniform(0.3, 0.7, (8, 60)), correlated_group(seed)
     network = one_layer(weights, rule=nc.rules.stdp(rate, 1.2 * rate), threshold=7.0).network()
     program = nc.compile(network, "loihi2-stock", correlated_group(99) if calibrated else None)
-    (learning,) = nc.validate(program, x, learn=True).learning
+    (learning,) = nc.validate(program, x, learn=True, explain=False).learning
     assert learning.float_change[:, :20].mean() > learning.float_change[:, 20:].mean() + 0.1
     assert learning.correlation >= 0.95
 

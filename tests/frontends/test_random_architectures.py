@@ -99,7 +99,10 @@ def test_a_random_architecture_equals_snntorch(seed, tmp_path):
 @pytest.mark.parametrize("seed", SEEDS[::4])
 def test_its_first_layer_keeps_its_activity_in_fixed_point(seed):
     network, x = imported(random_case(seed)), random_input(random_case(seed))
-    report, first = nc.validate(nc.compile(network, calibration=x), x), network.populations[0].name
+    report, first = (
+        nc.validate(nc.compile(network, calibration=x), x, explain=False),
+        network.populations[0].name,
+    )
     assert not report.overflows and all(c.passed for c in report.checks if c.subject == first), (
         report
     )

@@ -11,10 +11,12 @@ from snntorch.import_nir import import_from_nir
 
 import neurocomp as nc
 from oracle import assert_equals_snntorch, imported, random_input
+from support import IS_THOROUGH
 from zoo import ZOO, build
 
 pytestmark = pytest.mark.parametrize("name", ZOO)
 BEYOND_SNNTORCHS_IMPORTER = "thresholds_at_and_below_zero", "several_", "delay_line"
+EXPLAINED = "feedback_by_hand-two_layers", "membrane_into_the_next_layer", "tutorial_convolutional"
 
 
 @cache
@@ -70,5 +72,10 @@ def test_fixed_point_stays_near_float(name, calibrated, tmp_path):
     options |= {"calibration": random_input(case, 9)} if calibrated else {}
     nc.compile(network, "loihi2", **options).save(tmp_path / "net.ncp")
     program, x = nc.load(tmp_path / "net.ncp"), random_input(case)
-    report = nc.validate(program, x, tolerances=nc.Tolerances(fewest_spikes=1))
+    report = nc.validate(
+        program,
+        x,
+        tolerances=nc.Tolerances(fewest_spikes=1),
+        explain=IS_THOROUGH or name in EXPLAINED,
+    )
     assert report.passed and not report.overflows, report

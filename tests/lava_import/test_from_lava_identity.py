@@ -7,7 +7,7 @@ import pytest
 
 import neurocomp as nc
 from lava_oracle import assert_same, is_lively, record
-from support import needs_lava
+from support import IS_THOROUGH, needs_lava
 
 pytestmark = needs_lava
 
@@ -17,7 +17,7 @@ GROUPS = {
     "neurons": ["periodic_reset", "ternary", "adaptive", "overflow"],
     "rules": ["tags", "inhibitory"],
     "graded rules": ["overwrite", "add_saturating", "add_wrapping"],
-    "random": ["random0", "random7"],
+    "random": ["random0", "random7"][: 1 + IS_THOROUGH],
 }
 # The weights that Lava's own tests expect of these set-ups.
 PUBLISHED = {

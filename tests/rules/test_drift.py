@@ -5,6 +5,7 @@ import pytest
 
 import neurocomp as nc
 from protocols import learned
+from support import thorough
 
 SIZE, STEPS, RATE, TAU = 60, 3000, 0.03, 10
 DECAY = np.exp(-1 / TAU)
@@ -28,7 +29,9 @@ STOCK = ["stdp", "signed", "multiplicative", "triplet", "inhibitory", "anti_hebb
 
 
 @pytest.mark.parametrize(
-    ("name", "profile"), [(n, "loihi2") for n in BALANCED] + [(n, "loihi2-stock") for n in STOCK]
+    ("name", "profile"),
+    [(n, "loihi2") for n in BALANCED]
+    + [pytest.param(n, "loihi2-stock", marks=thorough) for n in STOCK],
 )
 def test_no_drift(name, profile):
     circuit, rng = nc.Circuit(), np.random.default_rng(0)

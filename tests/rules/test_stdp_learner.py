@@ -74,7 +74,7 @@ def program_of(functions, tau=10.0, seed=0, bounds=(0, 1)):
 def test_the_chip_keeps_the_same_step_convention(functions, tau):
     """Without the term on the tag, the correlated group would grow where it should shrink."""
     runs = ((program_of(functions, tau, seed), correlated(3 * seed, 3000)) for seed in range(5))
-    found = [nc.validate(*run, learn=True).learning[0].correlation for run in runs]
+    found = [nc.validate(*run, learn=True, explain=False).learning[0].correlation for run in runs]
     assert np.median(found) > 0.9 and min(found) > 0.85
 
 

@@ -10,7 +10,7 @@ from torch import nn
 import neurocomp as nc
 from identity import assert_identical
 from neurocomp.expr import clip
-from support import changed, needs_lava, random_spikes
+from support import IS_THOROUGH, changed, needs_lava, random_spikes
 
 
 @nc.rules.define
@@ -97,7 +97,7 @@ def test_each_synapse_follows_the_equation(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", RULES if IS_THOROUGH else ["everything"])
 def test_wide_words_learn_what_float_does(kind, rule):
     network = circuit_of(kind, RULES[rule], is_driven=True)
     x = inputs_of(network, 40, 1)

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import neurocomp as nc
-from support import random_model, random_spikes
+from support import random_model, random_spikes, thorough
 
 pytestmark = pytest.mark.filterwarnings("ignore:values left the range")
 
@@ -66,7 +66,9 @@ RULES = {
 }
 
 
-@pytest.mark.parametrize("wiring", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+@pytest.mark.parametrize(
+    "wiring", [np.asarray, pytest.param(sparse.csr_array, marks=thorough)], ids=["dense", "sparse"]
+)
 @pytest.mark.parametrize("name", RULES)
 def test_a_learning_network_passes(name, wiring, seed=0):
     rng, circuit = np.random.default_rng(seed), nc.Circuit()

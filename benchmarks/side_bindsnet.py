@@ -1,6 +1,7 @@
 """BindsNET's pair STDP."""
 
 import sys
+from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 
 import circuits
@@ -32,6 +33,7 @@ def run(weights: np.ndarray, x: np.ndarray) -> float:
 if __name__ == "__main__":
     # Its top level imports environments and image libraries, which a network does not need.
     sys.modules["bindsnet"] = module_from_spec(find_spec("bindsnet"))
+    import_module("bindsnet.network")  # before its learning, with which it forms a circle
     workload = circuits.stdp()
     for threads in (1, 2):
         torch.set_num_threads(threads)

@@ -1,5 +1,6 @@
 import gc
 import os
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 from hypothesis import settings
 
 import neurocomp as nc
-from support import one_layer, random_spikes
+from support import IS_THOROUGH, one_layer, random_spikes
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the other worker has the other core
     torch.set_num_threads(1)
@@ -19,6 +20,19 @@ gc.set_threshold(50_000, 20, 20)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
+
+
+def pytest_collection_modifyitems(items):
+    """A test marked `sampled(n)` runs every nth of its cases, or of their names."""
+    seen = defaultdict(dict)
+
+    def is_kept(item):
+        if IS_THOROUGH or not (mark := item.get_closest_marker("sampled")):
+            return True
+        cases, case = seen[item.function], item.callspec.params.get("name", item.name)
+        return cases.setdefault(case, len(cases)) % mark.args[0] == 0
+
+    items[:] = filter(is_kept, items)
 
 
 @pytest.fixture(autouse=True)

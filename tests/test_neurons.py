@@ -79,6 +79,7 @@ def test_fixed_point_fires_as_float_does(name, calibration):
 
 @needs_lava
 @pytest.mark.parametrize("name", CELLS)
+@pytest.mark.sampled(2)
 def test_lava_computes_the_same(name):
     program = nc.compile(layer_of(CELLS[name]), calibration=X)
     assert_identical(program, X[:80], learn=name == "adaptive", seed=7)

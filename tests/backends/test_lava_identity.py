@@ -68,6 +68,7 @@ def test_random_networks(seed):
 
 @needs_lava
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.sampled(2)
 def test_random_networks_that_learn(seed):
     model = random_model(seed, plastic=True, largest=100 if seed == 2 else 30)
     x = random_spikes(seed, 700 if IS_THOROUGH else 80, 3, model.fc1.in_features, rate=0.1)
@@ -173,6 +174,7 @@ def test_the_recorded_loihi_2_trace(backend):
 
 @needs_lava
 @pytest.mark.parametrize("name", ZOO if IS_THOROUGH else ONE_OF_A_KIND)
+@pytest.mark.sampled(2)
 def test_models_of_the_zoo(name):
     x = random_input(build(name))
     assert_identical(nc.compile(imported(build(name)), calibration=x), x)
@@ -183,6 +185,7 @@ def test_models_of_the_zoo(name):
     ("seed", "profile"),
     [(2, "loihi1"), (3, "loihi1"), (5, "loihi2-stock"), (6, "wide")],
 )
+@pytest.mark.sampled(2)
 def test_rewrites(seed, profile):
     model = random_model(seed)
     x = random_spikes(seed, 150, 2, model.fc1.in_features)

@@ -16,7 +16,6 @@ from zoo import ZOO, build
 
 pytestmark = pytest.mark.parametrize("name", ZOO)
 BEYOND_SNNTORCHS_IMPORTER = "thresholds_at_and_below_zero", "several_", "delay_line"
-EXPLAINED = "feedback_by_hand-two_layers", "membrane_into_the_next_layer", "tutorial_convolutional"
 
 
 @cache
@@ -66,6 +65,7 @@ def test_snntorchs_importer_runs_a_feed_forward_file(name, tmp_path):
 
 
 @pytest.mark.parametrize("calibrated", [True, False])
+@pytest.mark.sampled(2)
 def test_fixed_point_stays_near_float(name, calibrated, tmp_path):
     case, network = build(name), network_of(name)
     options = {"input_range": (0, 1)} if case.real_input else {}
@@ -76,6 +76,6 @@ def test_fixed_point_stays_near_float(name, calibrated, tmp_path):
         program,
         x,
         tolerances=nc.Tolerances(fewest_spikes=1),
-        explain=IS_THOROUGH or name in EXPLAINED,
+        explain=IS_THOROUGH,
     )
     assert report.passed and not report.overflows, report

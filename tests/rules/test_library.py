@@ -37,6 +37,7 @@ def mean_change(model, x, runs):
 
 
 @each_rule
+@pytest.mark.sampled(3)
 def test_the_mean_update_on_loihi2_is_within_5_percent_of_the_peak(name):
     program, x = program_of(name), CASES[name].inputs()
     assert program.stock or not CASES[name].is_stock
@@ -51,6 +52,7 @@ def short(x):
 
 @needs_lava
 @each_rule
+@pytest.mark.sampled(3)
 def test_lava_learns_the_same_and_reloads_it(name, tmp_path):
     program, x = program_of(name), short(CASES[name].inputs())
     ours, theirs = (nc.run(program, x, backend, learn=True, seed=3) for backend in ("cpu", "lava"))
@@ -71,6 +73,7 @@ def test_lava_learns_the_same_and_reloads_it(name, tmp_path):
 @each_rule
 @pytest.mark.filterwarnings("ignore:values left the range")  # samples follow with no reset
 @pytest.mark.parametrize("arithmetic", ["float", "fixed"])
+@pytest.mark.sampled(3)
 def test_a_resumed_run_is_identical(name, arithmetic, tmp_path):
     model = program_of(name) if arithmetic == "fixed" else program_of(name).network
     x = {

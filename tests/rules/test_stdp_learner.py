@@ -71,6 +71,7 @@ def program_of(functions, tau=10.0, seed=0, bounds=(0, 1)):
 
 @pytest.mark.parametrize("tau", [2.0, 10.0])
 @pytest.mark.parametrize("functions", FUNCTIONS)
+@pytest.mark.sampled(3)
 def test_the_chip_keeps_the_same_step_convention(functions, tau):
     """Without the term on the tag, the correlated group would grow where it should shrink."""
     runs = ((program_of(functions, tau, seed), correlated(3 * seed, 3000)) for seed in range(5))

@@ -98,6 +98,7 @@ def test_each_synapse_follows_the_equation(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("rule", RULES if IS_THOROUGH else ["everything"])
+@pytest.mark.sampled(2)
 def test_wide_words_learn_what_float_does(kind, rule):
     network = circuit_of(kind, RULES[rule], is_driven=True)
     x = inputs_of(network, 40, 1)
@@ -128,6 +129,7 @@ def test_tags_that_fade_in_a_list_fade_as_in_a_matrix(profile):
 @needs_lava
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("random", ["shared", "independent"])
+@pytest.mark.sampled(3)
 def test_lava_learns_the_same(kind, random):
     network = circuit_of(kind, everything(noise=0.002) if random == "shared" else RULES["stdp"])
     bits = {"weight_bits": 8 if kind == "sparse" else 6}
@@ -136,6 +138,7 @@ def test_lava_learns_the_same(kind, random):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.sampled(2)
 def test_a_runner_in_steps_and_through_checkpoints_is_one_run(kind, tmp_path):
     network = circuit_of(kind, everything(noise=0.002))
     x = inputs_of(network, 30, 1)

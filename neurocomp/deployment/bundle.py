@@ -14,6 +14,8 @@ from neurocomp.data.streams import Values
 from neurocomp.program import Program
 from neurocomp.runtime import execute
 
+# Inside the package in a wheel; beside it in a checkout.
+_HOST = next(filter(Path.is_dir, (up / "deploy/host" for up in Path(__file__).parents[1:3])))
 _HOST_JOB = "verify.py", "requirements.txt", "job.slurm"
 
 
@@ -52,4 +54,4 @@ def write_bundle(
         np.savez_compressed(folder / name, **arrays)
     (folder / "bundle.json").write_text(json.dumps(facts, indent=2), "utf-8")
     for name in _HOST_JOB:
-        shutil.copyfile(Path(__file__).with_name("host") / name, folder / name)
+        shutil.copyfile(_HOST / name, folder / name)

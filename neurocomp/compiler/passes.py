@@ -1,7 +1,8 @@
 """The passes of the compiler, in order."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,14 +53,17 @@ def compile(
     chip = as_profile(profile)
     samples = None if calibration is None else network_inputs(calibration, network, learn=False)
     ranges = declared_ranges(network, samples, input_range)
-    peaks = measure_peaks(network, samples) if samples else None
-    return lower_and_place(network, chip, ranges, peaks)
+    calibrate = partial(measure_peaks, network, samples) if samples else Peaks
+    return lower_and_place(network, chip, ranges, calibrate)
 
 
 def lower_and_place(
-    network: Network, chip: Profile, ranges: Mapping[str, InputRange], peaks: Peaks | None
+    network: Network,
+    chip: Profile,
+    ranges: Mapping[str, InputRange],
+    calibrate: Callable[[], Peaks],
 ) -> Program:
-    program = lower(network, chip, ranges, peaks)
+    program = lower(network, chip, ranges, calibrate)
     return place(program) if chip.core else program
 
 
@@ -67,16 +71,17 @@ def lower(
     network: Network,
     chip: Profile,
     ranges: Mapping[str, InputRange],
-    peaks: Peaks | None = None,
+    calibrate: Callable[[], Peaks] = Peaks,
     separates_outliers: bool = True,
 ) -> Program:
     """Everything but the placement."""
     layers = [population.name for population in network.populations]
     for name in chip.layers.keys() - layers:
         raise unknown(f"layer in the profile {chip.name},", name, layers)
-    timing, peaks = align(network), peaks or Peaks()
+    timing = align(network)
     _refuse(chip, list(find_violations(network, chip, ranges, timing)))
 
+    peaks = calibrate()  # only now: it is slow, and would stop at the first violation
     bounded, notes = bound_rules(network, peaks)
     formats = choose_formats(bounded, chip, ranges, peaks)
     separates_outliers &= not kept_scales(network, chip)

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, partial
 from typing import Any
 
-from neurocomp.compiler.calibration import Peaks, measure_peaks
-from neurocomp.compiler.formats import InputRange, declared_ranges
+from neurocomp.compiler.calibration import measure_peaks
+from neurocomp.compiler.formats import declared_ranges
 from neurocomp.compiler.passes import lower_and_place
 from neurocomp.data.streams import Values
 from neurocomp.expr import symbols_in
@@ -60,15 +60,11 @@ class Calibrated:
     """Compiles as `nc.compile(network, profile, calibration=x)` does, measuring only once."""
 
     def __init__(self, network: Network, inputs: Mapping[str, Values]) -> None:
-        self._network, self._inputs = network, inputs
-
-    @cached_property
-    def _measured(self) -> tuple[dict[str, InputRange], Peaks]:
-        network, inputs = self._network, self._inputs
-        return declared_ranges(network, inputs, None), measure_peaks(network, inputs)
+        self._network, self._ranges = network, declared_ranges(network, inputs, None)
+        self._peaks = cache(partial(measure_peaks, network, inputs))
 
     def compile(self, profile: Profile) -> Program:
-        return lower_and_place(self._network, profile, *self._measured)
+        return lower_and_place(self._network, profile, self._ranges, self._peaks)
 
 
 def changes_for(

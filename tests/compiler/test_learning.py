@@ -113,6 +113,11 @@ def test_a_saturated_trace_is_reported_and_calibration_cures_it():
         (nc.rules.stdp(tau_plus=0.02), {"profile": "loihi1"}, "time constants must be near whole"),
         (nc.rules.stdp(500.0, 500.0), {"profile": "loihi1"}, "lower the learning rate"),
         (nc.rules.stdp(), {"input_range": (0, 2)}, "fc1: its rule needs spikes"),
+        (
+            nc.rules.stdp(bounds=(0, 0.4)),
+            {"calibration": np.full((5, 1, 1), 0.5)},
+            "(?s)outside its rule's bounds.*its rule needs spikes",
+        ),
     ],
 )
 def test_rules_that_the_chip_cannot_keep_are_refused(rule, options, message):

@@ -1,5 +1,6 @@
 """Source code from templates, and modules from that source."""
 
+import ast
 import importlib.util
 import sys
 from functools import cache
@@ -20,11 +21,14 @@ def render(template: Path, **values: Any) -> str:
     return _template(template).render(**values)
 
 
-def import_source(path: Path, source: str | None = None) -> ModuleType:
-    """Given its `source`, the file need not exist."""
+def import_source(
+    path: Path, source: ast.Module | None = None, names: dict[str, Any] | None = None
+) -> ModuleType:
+    """Given its `source`, the file need not exist. The module starts with the `names`."""
     spec = importlib.util.spec_from_file_location(path.stem, path)
     assert spec
     module = importlib.util.module_from_spec(spec)
+    vars(module).update(names or {})
     sys.modules[path.stem] = module  # Numba and Lava look a function's module up by name
     try:
         exec(compile(source or path.read_bytes(), path, "exec"), vars(module))

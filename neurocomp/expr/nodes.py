@@ -206,6 +206,12 @@ def _shortcut(op: str, args: tuple[Expr, ...]) -> Expr | None:
     return None
 
 
+def assumed(value: Expr, largest: int) -> Expr:
+    """An integer whose magnitude the caller checks, with the narrower range that follows."""
+    low, high = max(value.range.low, -largest), min(value.range.high, largest)
+    return _node("add", (value, const(0)), Range(low, high, real=False)) if low < high else value
+
+
 def select(condition: Expr, if_true: Operand, if_false: Operand) -> Expr:
     return apply("where", condition, if_true, if_false)
 
@@ -276,7 +282,7 @@ def rewrite(root: Expr, replace: Callable[[Expr, tuple[Expr, ...]], Expr | None]
         args = tuple(new[a] for a in node.args)
         replacement = replace(node, args)
         if replacement is None:
-            replacement = apply(node.op, *args) if args else node
+            replacement = node if args == node.args else apply(node.op, *args)
         new[node] = replacement
     return new[root]
 

@@ -8,34 +8,55 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import neurocomp as nc
-from neurocomp.backends.cpu import engine
-from neurocomp.backends.cpu.spikes import LIST_SLACK, add_rows, list_bits, pack, unpack
+from neurocomp.backends.cpu import engine, kernels
+from neurocomp.backends.cpu.links import Link, index_list
+from neurocomp.backends.cpu.memory import aligned_zeros, padded
+from neurocomp.backends.cpu.spikes import pack, unpack
+from neurocomp.backends.cpu.tape import Tape
+from neurocomp.backends.cpu.tracks import Track
+from neurocomp.program import InputFormat
 from oracle import imported, random_input
 from support import random_model, random_spikes, thorough
 from zoo import build
 
 
-@given(st.integers(1, 300), st.floats(0, 1), st.sampled_from([np.uint8, np.float32, np.int64]))
+@given(
+    st.integers(1, 300) | st.integers(4000, 9000),
+    st.floats(0, 1),
+    st.sampled_from([np.uint8, np.float32, np.int64]),
+)
 def test_spikes_survive_as_bits(size, rate, dtype):
     x = random_spikes(size, 2, 3, size, rate).astype(dtype)
     words, again = np.zeros((2, 3, -(-size // 64)), np.uint64), np.zeros(x.shape, np.float32)
     assert pack(x, words)
     unpack(words, None, again, 0, 0, None)
     assert np.array_equal(again, x)
-    indices = np.zeros(size + LIST_SLACK, np.uint32)
-    assert np.array_equal(indices[: list_bits(words[1, 2], indices)], np.flatnonzero(x[1, 2]))
+    events, count, tape = index_list(size), np.zeros(1, np.int64), Tape()
+    tape.add(kernels.list_spikes, source=words, rows=np.array([1]), events=events, count=count)
+    tape.play(1, 3)
+    assert np.array_equal(events[: count[0]], np.flatnonzero(x[1, 2]))
     x[1, 1, int(rate * (size - 1))] = 2
     assert not pack(x, words)
 
 
-@given(st.integers(0, 600), st.integers(1, 5), st.integers(-7, 7), st.sampled_from([-256, 0, 255]))
-def test_row_sums_do_not_overflow_16_bits(count, tiles, exponent, extreme):
-    rng = np.random.default_rng(count)
-    weights = rng.integers(-256, 256, (600, 64 * tiles), np.int16)
-    weights[:, ::2] = extreme
-    rows, total = rng.permutation(600).astype(np.uint32), np.ones(64 * tiles, np.int32)
-    add_rows(total, weights, rows, count, max(exponent, 0), max(-exponent, 0))
-    assert np.array_equal(total, 1 + np.floor(weights[rows[:count]].sum(0) * 2.0**exponent))
+@given(
+    st.integers(0, 600),
+    st.integers(1, 320),
+    st.integers(-7, 7),
+    st.sampled_from([(-256, 255, 1), (-256, 254, 2), (0, 255, 1), (-255, 0, 1), (-256, 0, 1)]),
+)
+def test_row_sums_are_exact_however_the_weights_are_stored(count, size, exponent, grid):
+    rng, (low, high, spacing) = np.random.default_rng(count), grid
+    weights = rng.choice(np.arange(low, high + 1, spacing, np.int16), (size, 600))
+    weights[::3], weights[1::3] = low, high
+    x, words = rng.permutation(600) < count, np.zeros((1, 1, 10), np.uint64)
+    pack(x.view(np.uint8)[None, None], words)
+    link = Link("w", ("x", "spikes"), 600, size, weights, exponent=exponent, format=InputFormat())
+    sums, tape = aligned_zeros((1, padded(size)), np.int32), Tape()
+    link.deliver(tape, Track(words, np.zeros(1, np.int64), 0), sums, True)
+    tape.play(1, 1)
+    assert np.array_equal(sums[0, :size], np.floor(weights[:, x].sum(1) * 2.0**exponent))
+    assert not sums[0, size:].any()
 
 
 @pytest.mark.parametrize("compiled", [False, True])

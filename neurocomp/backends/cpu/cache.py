@@ -13,6 +13,7 @@ from threading import Lock
 from platformdirs import user_cache_path
 
 from neurocomp.backends.codegen import import_source
+from neurocomp.backends.cpu.loops import outlined
 from neurocomp.errors import FileError
 from neurocomp.storage import atomic_write
 
@@ -22,8 +23,8 @@ _lock = Lock()
 @cache
 def _helper_source() -> bytes:
     """Numba links these into each kernel, and would not notice a change in them."""
-    names = "kernels.py", "pointers.py", "products.py", "simd.py", "spikes.py"
-    return b"".join(Path(__file__).with_name(name).read_bytes() for name in names)
+    names = "instructions", "loops", "pointers", "products", "rows", "simd", "spikes", "vectors"
+    return b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in names)
 
 
 def _store(name: str, source: bytes) -> Path:
@@ -57,5 +58,5 @@ def load_kernel(source: str) -> int:
     with _lock:
         if name not in sys.modules:
             with _without_collector():
-                import_source(_store(f"{name}.py", source.encode()), source)
+                import_source(_store(f"{name}.py", source.encode()), *outlined(source))
     return int(sys.modules[name].kernel.address)

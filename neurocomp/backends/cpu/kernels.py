@@ -1,50 +1,36 @@
 """The kernels that are the same for every model. Each does step `t` of sample `b`.
 
+They are never called: a tape compiles the body of each, as it does generated statements. So they
+see only what `kernel.py.jinja` imports.
+
 A source's values for step t are in `rows[t]` of its array; -1 is silence. Listing a source
 leaves its active indices in `events`, and their number in `count[0]`.
 """
 
-from numba import int32, uint32, uint64
+from numba import int32, uint64
 from numpy import ndarray
 
-from neurocomp.backends.cpu.pointers import inlined
-from neurocomp.backends.cpu.products import LANES, add_scaled_rows
-from neurocomp.backends.cpu.simd import WORD, add_scaled, count_bits, differs, lowest_bit, shifted
-from neurocomp.backends.cpu.spikes import add_rows, list_bits
-
-_NEARLY_ALL = WORD - 6
-
-
-@inlined
-def hashed(key: int, place: int) -> int:
-    """24 random bits. The factors are those of Wellons's hash prospector."""
-    x = uint32(uint32(place) * uint32(0x9E3779B9) + key)
-    x = uint32(uint32(x ^ (x >> uint32(16))) * uint32(0x21F0AAAD))
-    x = uint32(uint32(x ^ (x >> uint32(15))) * uint32(0x735A2D97))
-    return int32(uint32(x ^ (x >> uint32(15))) >> uint32(8))
+from neurocomp.backends.cpu.loops import lanes
+from neurocomp.backends.cpu.products import COLUMNS, add_scaled_rows
+from neurocomp.backends.cpu.rows import add_double_tile, add_tile
+from neurocomp.backends.cpu.simd import (
+    WORD,
+    add_scaled,
+    count_bits,
+    differs,
+    lowest_bit,
+    prefetch,
+    shifted,
+)
+from neurocomp.backends.cpu.spikes import list_bits
 
 
-@inlined
-def first_largest(values: ndarray, size: int) -> int:
-    """Among the first `size` of a padded array. In two passes, both of which vectorise."""
-    largest = values[0]
-    for j in range(size):
-        largest = max(largest, values[j])
-    for start in range(0, size, WORD):
-        equal = ~differs(values, start, largest)
-        if equal:
-            return start + lowest_bit(equal)
-    return 0
-
-
-@inlined
 def list_spikes(
     t: int, b: int, source: ndarray, rows: ndarray, events: ndarray, count: ndarray
 ) -> None:
-    count[0] = 0 if rows[t] < 0 else list_bits(source[rows[t], b], events)
+    count[0] = list_bits(source, rows[t], b, events)
 
 
-@inlined
 def list_values(
     t: int,
     b: int,
@@ -55,47 +41,44 @@ def list_values(
     amounts: ndarray,
     count: ndarray,
 ) -> None:
-    found, whole = uint64(0), size // WORD * WORD
-    if rows[t] >= 0:
-        values = source[rows[t], b]
+    found, whole, row = 0, size // WORD * WORD, rows[t]
+    if row >= 0:
+        values = source[row, b]
         for start in range(0, whole, WORD):
             word = differs(values, start, 0)
-            if count_bits(word) >= _NEARLY_ALL:  # a few zeros cost less than finding the others
-                part = values[start : start + WORD]
-                for k in range(WORD):
-                    events[found + uint64(k)], amounts[found + uint64(k)] = start + k, part[k]
-                found, word = found + uint64(WORD), uint64(0)
+            if count_bits(word) >= WORD - 6:  # a few zeros cost less than finding the others
+                for k in lanes(0, WORD):
+                    events[found + k] = start + k
+                    amounts[found + k] = values[start + k]
+                found, word = found + WORD, uint64(0)
             while word:
                 i = uint64(start + lowest_bit(word))
                 word &= word - uint64(1)
-                events[found], amounts[found] = i, values[i]
-                found += uint64(1)
-        for k in range(whole, size):
-            events[found], amounts[found] = k, values[k]
-            found += uint64(values[k] != 0)
+                events[uint64(found)], amounts[uint64(found)] = i, values[i]
+                found += 1
+        for i in range(whole, size):
+            events[uint64(found)], amounts[uint64(found)] = i, values[i]
+            found += values[i] != 0
     count[0] = found
 
 
-@inlined
 def load_spikes(
     t: int, b: int, source: ndarray, rows: ndarray, events: ndarray, count: ndarray, signal: ndarray
 ) -> None:
     """As numbers. Those of the last call are still listed, and so are quick to wipe."""
-    for p in range(count[0]):
+    for p in lanes(0, count[0]):
         signal[events[p]] = 0
-    list_spikes(t, b, source, rows, events, count)
-    for p in range(count[0]):
+    count[0] = list_bits(source, rows[t], b, events)
+    for p in lanes(0, count[0]):
         signal[events[p]] = 1
 
 
-@inlined
-def load_values(t: int, b: int, source: ndarray, rows: ndarray, signal: ndarray) -> None:
-    values = source[max(rows[t], 0), b]
-    for i in range(min(values.size, signal.size)):
-        signal[i] = values[i] if rows[t] >= 0 else 0
+def load_values(t: int, b: int, source: ndarray, rows: ndarray, size: int, signal: ndarray) -> None:
+    values, is_silent = source[rows[t], b], rows[t] < 0
+    for i in range(size):  # an input's array has no room past its end
+        signal[i] = 0 if is_silent else values[i]
 
 
-@inlined
 def add_dense(
     t: int,
     b: int,
@@ -103,41 +86,43 @@ def add_dense(
     source: ndarray,
     rows: ndarray,
     events: ndarray,
-    count: ndarray,
     lines: ndarray,
     weights: ndarray,
+    lowest: int,
     left: int,
     right: int,
 ) -> None:
     """Lists the spikes too: this is most of most runs, and a call costs as much as a small layer.
     `lines` is empty unless the sources are mapped."""
-    list_spikes(t, b, source, rows, events, count)
+    count = list_bits(source, rows[t], b, events)
     if lines.size:
-        kept = uint64(0)
-        for p in range(count[0]):
-            line = lines[events[p]]
-            events[kept] = line
-            kept += uint64(line >= 0)
-        count[0] = kept
-    add_rows(sums[b], weights, events, count[0], left, right)
+        listed, count = count, 0
+        for p in range(listed):
+            events[uint64(count)] = line = lines[events[p]]
+            count += line >= 0
+    if count:
+        total, column, form = sums[b], 0, (int32(count * lowest), int32(left), int32(right))
+        # A double tile of floats does not fit in AVX2's registers.
+        while weights.itemsize < 4 and column + 2 * WORD <= total.size:
+            add_double_tile(total, weights, events, count, column, form)
+            column += 2 * WORD
+        while column < total.size:
+            add_tile(total, weights, events, count, column, form)
+            column += WORD
 
 
-@inlined
 def add_currents(t: int, b: int, sums: ndarray, currents: ndarray, rows: ndarray) -> None:
     if rows[t] >= 0:
-        total, current = sums[b], currents[rows[t], b]
-        for j in range(total.size):
-            total[j] += current[j]
+        for j in lanes(0, sums.shape[1]):
+            sums[b, j] = sums[b, j] + currents[rows[t], b, j]
 
 
-@inlined
 def add_pattern(t: int, b: int, sums: ndarray, pattern: ndarray, first: int) -> None:
     total, row = sums[b], pattern[(first + t) % len(pattern)]
     for j in range(row.size):
         total[j] += row[j]
 
 
-@inlined
 def spread_patches(
     t: int,
     b: int,
@@ -159,7 +144,6 @@ def spread_patches(
             add_scaled(canvas, corner + runs[r], patches, first + r * length, length, amount)
 
 
-@inlined
 def spread_synapses(
     t: int,
     b: int,
@@ -177,7 +161,6 @@ def spread_synapses(
             canvas[targets[k]] += amount * weights[k]
 
 
-@inlined
 def add_synapses(
     t: int,
     b: int,
@@ -185,22 +168,23 @@ def add_synapses(
     source: ndarray,
     rows: ndarray,
     events: ndarray,
-    count: ndarray,
     starts: ndarray,
     targets: ndarray,
     weights: ndarray,
     left: int,
 ) -> None:
     """For spikes whose sum is not rounded. With no canvas, a step costs only what fires in it."""
-    list_spikes(t, b, source, rows, events, count)
-    total = sums[b]
-    for p in range(count[0]):
+    count, total = list_bits(source, rows[t], b, events), sums[b]
+    if targets.size > 8 * starts.size:  # short lists lie side by side
+        for p in range(count):
+            prefetch(targets, starts[events[p]])
+            prefetch(weights, starts[events[p]])
+    for p in range(count):
         i = events[p]
         for k in range(starts[i], starts[i + uint64(1)]):
             total[targets[k]] += shifted(weights[k], int32(left), int32(0))
 
 
-@inlined
 def spread_shared(
     t: int,
     b: int,
@@ -220,7 +204,6 @@ def spread_shared(
             canvas[targets[k]] += amount * weights[slots[k]]
 
 
-@inlined
 def spread_rows(
     t: int,
     b: int,
@@ -232,11 +215,10 @@ def spread_rows(
 ) -> None:
     """For graded values through dense weights that change."""
     events[count[0]], amounts[count[0]] = 0, 0
-    for column in range(0, canvas.size, LANES):
+    for column in range(0, canvas.size, COLUMNS):
         add_scaled_rows(canvas, weights, events, amounts, count[0], column)
 
 
-@inlined
 def collect(
     t: int,
     b: int,
@@ -249,16 +231,14 @@ def collect(
 ) -> None:
     """Add the canvas to the sums, and wipe it. A stretch is a target, its place and a length."""
     if count[0]:
-        total = sums[b]
         for s in range(len(stretches)):
-            target, place, length = stretches[s, 0], stretches[s, 1], stretches[s, 2]
-            for j in range(length):
-                total[target + j] += shifted(canvas[place + j], int32(left), int32(right))
+            target, place = stretches[s, 0], stretches[s, 1]
+            for j in lanes(0, stretches[s, 2]):
+                sums[b, target + j] = sums[b, target + j] + shifted(canvas[place + j], left, right)
         for k in range(canvas.size):
             canvas[k] = 0
 
 
-@inlined
 def take_largest(
     t: int,
     b: int,
@@ -269,19 +249,16 @@ def take_largest(
     peaks: ndarray,
 ) -> None:
     """`peaks` keeps the largest magnitude on any dendrite, which the neuron never sees."""
-    activation = activations[b]
-    for k in range(dendrites):
-        dendrite = sums[b, k * size : (k + 1) * size]
-        for j in range(size):
-            value = dendrite[j]
-            activation[j] = max(activation[j], value) if k else value
+    for first in range(0, dendrites * size, size):
+        for j in lanes(0, size):
+            value = sums[b, first + j]
+            activations[b, j] = max(activations[b, j], value) if first else value
             peaks[j] = max(peaks[j], abs(value))
-            dendrite[j] = 0
+            sums[b, first + j] = 0
 
 
-@inlined
 def keep_peaks(t: int, b: int, values: ndarray, peaks: ndarray) -> None:
     """`values` is [steps, samples, size]; an axis of length 1 serves for all."""
-    row = values[min(t, values.shape[0] - 1), min(b, values.shape[1] - 1)]
-    for j in range(row.size):
-        peaks[j] = max(peaks[j], abs(row[j]))
+    step, sample = min(t, values.shape[0] - 1), min(b, values.shape[1] - 1)
+    for j in lanes(0, values.shape[2]):
+        peaks[j] = max(peaks[j], abs(values[step, sample, j]))

@@ -1,14 +1,14 @@
 """A plastic link's weights and variables, laid out for its kernels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from neurocomp.backends.cpu import kernels
 from neurocomp.backends.cpu.links import Link, LinkRule, Route, Sender, index_list
-from neurocomp.backends.cpu.memory import Slot, aligned_zeros, by_source, padded
-from neurocomp.backends.cpu.rule_source import rule_source
+from neurocomp.backends.cpu.memory import Slot, aligned, aligned_zeros, by_source, padded
+from neurocomp.backends.cpu.rule_source import UNKNOWN_REACH, rule_source
 from neurocomp.backends.cpu.simd import WORD
 from neurocomp.backends.cpu.tape import Tape
 from neurocomp.backends.cpu.tracks import Track
@@ -19,7 +19,8 @@ from neurocomp.rules.plasticity import SPIKES, Epochs
 class Learner:
     def __init__(self, link: Link, rule: LinkRule) -> None:
         self.link, self.rule, self.name = link, rule, str(link.name)
-        self._widths = {"shared": 1, "pre": padded(link.sources), "post": padded(link.targets)}
+        self._sizes = {"shared": 1, "pre": link.sources, "post": link.targets}
+        self._widths = {side: padded(size) for side, size in self._sizes.items()}
         self._tables: dict[str, Any] = {}
         self._order: Any = None  # where each synapse is, counted as its wiring does
         if link.wiring.kind == "dense":
@@ -34,7 +35,7 @@ class Learner:
             self._keep_histories(rule.plasticity)
         for name, values in rule.state.items():
             self.slots[name].set(values.reshape(self.slots[name].get().shape))
-        self.peaks = [np.zeros(array.size, link.dtype) for array in self.variables]
+        self.peaks = [aligned_zeros((array.size,), link.dtype) for array in self.variables]
 
     def _keep_histories(self, rule: Epochs) -> None:
         self._tables["epoch"] = rule.steps
@@ -47,13 +48,14 @@ class Learner:
         link = self.link
         slots, rows, columns = link.listed
         self._order, tables = columns["column_synapses"], dict(rows)
+        spread: Callable[..., None]
         if link.wiring.kind == "sparse":
-            self._weights, spread = link.weights[slots], kernels.spread_synapses
+            self._weights, spread = aligned(link.weights[slots]), kernels.spread_synapses
         else:
-            self._weights, spread = link.weights.flatten(), kernels.spread_shared
+            self._weights, spread = aligned(link.weights.ravel()), kernels.spread_shared
             tables["slots"] = slots
-            self._tables["pending"] = np.zeros(
-                link.weights.size, np.int64 if link.format else np.float32
+            self._tables["pending"] = aligned_zeros(
+                (link.weights.size,), np.int64 if link.format else np.float32
             )
         self.route = Route(spread, link.straight(tables | {"weights": self._weights}), link.dtype)
         self._tables |= tables | columns
@@ -70,7 +72,7 @@ class Learner:
 
         def slot(array: np.ndarray, side: str) -> Slot:
             if side != "synapse":
-                return Slot(array, slice(link.sources if side == "pre" else link.targets))
+                return Slot(array, slice(self._sizes[side]))
             if self._order is None:
                 return Slot(array[:, : link.targets].T)
             return Slot(array, self._order)
@@ -98,26 +100,28 @@ class Learner:
                 events, count = index_list(padded(width)), np.zeros(1, np.int64)
                 tape.add(kernels.load_spikes, **read, events=events, count=count)
             else:
-                tape.add(kernels.load_values, **read)
+                tape.add(kernels.load_values, **read, size=self._sizes[reading.scope])
             if name in SPIKES:
                 arguments |= {f"{name}_spikes": events, f"{name}_count": count}
-        code, constants, scratch_rows = rule_source(rule, link.wiring.kind)
-        waiting = link.weights.size if link.wiring.kind == "sparse" else link.targets
-        widest = max(self._widths.values())
+        code, constants, scratch_rows, has_background = rule_source(rule, link.wiring.kind)
+        waiting = 2 * self._weights.size if has_background else link.targets
         tape.add(
             code,
             constants=constants,
-            weights=self._weights,
+            weights=self._weights.ravel(),
             n_sources=link.sources,
             n_targets=link.targets,
-            scratch=aligned_zeros((scratch_rows, widest), link.dtype),
-            kept=np.empty((1 + len(rule.on("synapse")), waiting), link.dtype),
-            places=np.empty(waiting, np.uint32),
-            flags=aligned_zeros((widest,), np.int32),
-            marks=np.empty(widest // WORD, np.uint64),
-            **{f"{side}_width": self._widths[side] for side in SPIKES},
+            post_width=self._widths["post"],
+            scratch=aligned_zeros((scratch_rows, max(self._widths.values())), link.dtype),
+            reaches=np.full(self._widths["pre"], UNKNOWN_REACH, np.int32),
+            kept=np.empty((1 + len(rule.on("synapse")), waiting + WORD), link.dtype),
+            places=np.empty(waiting + WORD, np.uint32),
+            **{
+                f"{side}_marks": np.zeros((1, 1, self._widths[side] // WORD), np.uint64)
+                for side in SPIKES
+            },
             **{f"{side}_visited": index_list(self._widths[side]) for side in SPIKES},
-            **{f"variable{k}": array for k, array in enumerate(self.variables)},
+            **{f"variable{k}": array.ravel() for k, array in enumerate(self.variables)},
             **self._tables,
             **arguments,
             **timing,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from neurocomp.backends.cpu.shortcuts import shortened
 from neurocomp.draws import MAX_DRAWS, RANDOM_BITS, Draw
 from neurocomp.expr import Expr, walk
 from neurocomp.expr.nodes import BITWISE
@@ -15,44 +16,39 @@ KEY_BITS = 32
 class Leaves:
     """Constants are arguments, so that one kernel serves every setting of a neuron or rule."""
 
-    def __init__(self, real: str, draws: Sequence[Draw], places: Mapping[str, str]) -> None:
-        """`places` has the code for the number of a neuron or synapse, by scope."""
-        self.real, self._draws = real, draws
+    def __init__(
+        self, is_float: bool, draws: Sequence[Draw], places: Mapping[str, str], lifts: bool = True
+    ) -> None:
+        """`places` has the code for the number of a neuron or synapse, by scope. Unless it `lifts`
+        them, the constants stay in the code."""
+        # In integers, only Lava's own traces have real numbers, and those are float64.
+        self._real, self._lifts = "float32" if is_float else "float64", lifts
         self._constants: dict[Expr, str] = {}
-        self.names = {
-            d.symbol: f"draw{k}" if d.scope == "shared" else f"hashed(draw{k}, {places[d.scope]})"
-            for k, d in enumerate(draws)
-        }
+        self._names = {d.symbol: f"draws[b, t, {k}]" for k, d in enumerate(draws)}
+        for d in (d for d in draws if d.scope != "shared"):
+            self._names[d.symbol] = f"hashed(int64({self._names[d.symbol]}), {places[d.scope]})"
 
     def code(self, targets: Iterable[tuple[str, Expr]], names: Mapping[Expr, str]) -> str:
-        targets = list(targets)
-        nodes = walk(value for _, value in targets)
+        """Each target is a statement with `{}` where its value goes."""
+        wanted = [(t, shortened(value)) for t, value in targets]
+        wanted = [(t, value) for t, value in wanted if not ("+=" in t and value.is_const(0))]
+        nodes = walk(value for _, value in wanted) if self._lifts else []
         literal = {node.args[1] for node in nodes if node.op in BITWISE}
         lifted = {
-            node: self._constants.setdefault(node, f"constant{len(self._constants)}")
+            node: self._constants.setdefault(
+                node, f"{scalar_type(node, self._real)}(constants[{len(self._constants)}])"
+            )
             for node in nodes
             if node.op == "const"
             and node not in literal
             and node.range.low not in (0, 1)
             and (node.range.real or node.range.fits(53))
         }
-        return scalar_source(targets, {**self.names, **names, **lifted}, self.real)
+        return scalar_source(wanted, {**self._names, **names, **lifted}, self._real)
 
     @property
     def constants(self) -> np.ndarray:
         return np.array([node.range.low for node in self._constants], np.float64)
-
-    @property
-    def preamble(self) -> str:
-        """Statements that load all that `code` has needed."""
-        lines = [
-            f"{name} = {scalar_type(node, self.real)}(constants[{k}])"
-            for k, (node, name) in enumerate(self._constants.items())
-        ]
-        for k, draw in enumerate(self._draws):
-            kind = scalar_type(draw.symbol, self.real) if draw.scope == "shared" else "uint32"
-            lines.append(f"draw{k} = {kind}(draws[b, t, {k}])")
-        return "\n".join(lines)
 
 
 def _mix(x: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurocomp.backends.cpu import kernels, products
-from neurocomp.backends.cpu.memory import aligned_zeros, by_source, padded
+from neurocomp.backends.cpu.memory import aligned, aligned_zeros, by_source, padded
 from neurocomp.backends.cpu.patches import Spread, convolution_patches, dense_patches, stretches_of
+from neurocomp.backends.cpu.rows import in_bytes
 from neurocomp.backends.cpu.spikes import LIST_SLACK, transpose
 from neurocomp.backends.cpu.tape import Tape
 from neurocomp.backends.cpu.tracks import Track
@@ -31,7 +32,7 @@ _MOST_DENSE_DELAYS = 16  # with more, each one's weights are quicker to add as a
 
 def index_list(size: int) -> np.ndarray:
     # Unsigned, so that Numba leaves out its test for a negative index.
-    return np.empty(size + LIST_SLACK, np.uint32)
+    return np.zeros(size + LIST_SLACK, np.uint32)
 
 
 def _starts(owners: np.ndarray, size: int) -> np.ndarray:
@@ -98,10 +99,13 @@ class Link:
     def static(self) -> dict[str, Any]:
         """The arguments of `add_dense`. Weights in bytes halve the memory traffic."""
         weights = replace(self.wiring, lines=None).dense(self.weights, self.sources)
-        if self.format and not (weights & 1).any():
-            halved = by_source(weights >> 1, np.int8)
-            return self.shifts | {"weights": halved, "left": self.shifts["left"] + 1}
-        return self.shifts | {"weights": by_source(weights, weights.dtype)}
+        if self.format:
+            is_even = int(not (weights & 1).any())
+            lowest = min(int(weights.min()), 0) >> is_even
+            if (max(int(weights.max()), 0) >> is_even) - lowest < 256:
+                rows, left = in_bytes(weights >> is_even, lowest), self.shifts["left"] + is_even
+                return self.shifts | {"weights": rows, "lowest": lowest, "left": left}
+        return self.shifts | {"weights": by_source(weights, weights.dtype), "lowest": 0}
 
     @cached_property
     def _matrix(self) -> np.ndarray:
@@ -140,14 +144,14 @@ class Link:
         order = np.argsort(sources, kind="stable")
         rows = {
             "starts": _starts(sources, self.sources),
-            "targets": targets[order].astype(np.uint32),
+            "targets": aligned(targets[order], np.uint32),
         }
         columns = {
             "column_starts": _starts(targets, self.targets),
-            "column_sources": sources.astype(np.uint32),
-            "column_synapses": np.argsort(order).astype(np.uint32),
+            "column_sources": aligned(sources, np.uint32),
+            "column_synapses": aligned(np.argsort(order), np.uint32),
         }
-        return slots[order].astype(np.uint32), rows, columns
+        return aligned(slots[order], np.uint32), rows, columns
 
     def straight(self, tables: dict[str, np.ndarray]) -> Spread:
         """Onto a canvas that has the targets in order."""
@@ -206,25 +210,25 @@ class Link:
         if is_ready and (is_dense or len(track.values) == 1):
             currents = self._project(track.values) if is_dense else self._once(track.values)
             return tape.add(kernels.add_currents, sums=sums, currents=currents, rows=rows)
-        events = {"events": index_list(self.sources), "count": np.zeros(1, np.int64)}
-        source = {"source": track.values, "rows": rows, **events}
+        events = index_list(self.sources)
+        source = {"source": track.values, "rows": rows, "events": events}
         if track.is_spikes and is_dense:
             lines = _NO_LINES if self.wiring.lines is None else self.wiring.lines
-            weights = self.shifts | plastic.spread[0] if plastic else self.static
+            weights = self.shifts | plastic.spread[0] | {"lowest": 0} if plastic else self.static
             return tape.add(kernels.add_dense, sums=sums, lines=lines, **source, **weights)
 
         spread, (tables, canvas_size, stretches), dtype = plastic or self._route
         if track.is_spikes and self.wiring.kind == "sparse" and self.exponent >= 0:
             return tape.add(kernels.add_synapses, sums=sums, **source, **tables, left=self.exponent)
         in_pairs = self._is_narrow and spread is kernels.spread_rows
-        amounts = np.ones(self.sources + 1, np.int16 if in_pairs else dtype)
-        canvas = aligned_zeros((canvas_size,), dtype)
+        amounts = np.ones(events.size, np.int16 if in_pairs else dtype)
+        canvas, count = aligned_zeros((canvas_size,), dtype), np.zeros(1, np.int64)
         if track.is_spikes:
-            tape.add(kernels.list_spikes, **source)
+            tape.add(kernels.list_spikes, **source, count=count)
         else:
-            tape.add(kernels.list_values, **source, size=self.sources, amounts=amounts)
-        tape.add(spread, **events, amounts=amounts, canvas=canvas, **tables)
-        collected = {"count": events["count"], "canvas": canvas, "stretches": stretches}
+            tape.add(kernels.list_values, **source, count=count, size=self.sources, amounts=amounts)
+        tape.add(spread, events=events, count=count, amounts=amounts, canvas=canvas, **tables)
+        collected = {"count": count, "canvas": canvas, "stretches": stretches}
         tape.add(kernels.collect, sums=sums, **collected, **self.shifts)
 
     def _project(self, values: np.ndarray) -> np.ndarray:

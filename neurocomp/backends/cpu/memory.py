@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurocomp.backends.cpu.simd import WORD
-
-_CACHE_LINE = 64
+from neurocomp.backends.cpu.simd import CACHE_LINE, WORD
 
 
 def padded(size: int, multiple: int = WORD) -> int:
@@ -15,11 +13,18 @@ def padded(size: int, multiple: int = WORD) -> int:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line: a vector load across two lines costs double."""
+    """Zeros that start on a cache line: a vector load across two lines costs double. Past
+    their end is room for one more vector."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
+    memory = np.zeros(size + 3 * CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned(values: np.ndarray, dtype: Any = None) -> np.ndarray:
+    copy = aligned_zeros(values.shape, dtype or values.dtype)
+    copy[...] = values
+    return copy
 
 
 def by_source(weights: np.ndarray, dtype: Any) -> np.ndarray:

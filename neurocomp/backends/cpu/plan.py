@@ -44,6 +44,18 @@ class Stage:
     def parameters(self) -> np.ndarray:
         return self.table(self.population.neuron.parameter_symbols)
 
+    @cached_property
+    def uniform(self) -> frozenset[Expr]:
+        """The parameters that are the same for all its neurons."""
+        given, symbols = self.population.parameters, self.population.neuron.parameter_symbols
+        return frozenset(p for p in symbols if not np.ptp(given[p.name]))
+
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """A mask for each parameter's index, so that a uniform one takes no room in the cache."""
+        symbols = self.population.neuron.parameter_symbols
+        return np.array([0 if p in self.uniform else -1 for p in symbols], np.int64)
+
     def table(self, symbols: list[Expr]) -> np.ndarray:
         """[symbol, width], of the population's values for them."""
         table = aligned_zeros((len(symbols), self.width), self.dtype)

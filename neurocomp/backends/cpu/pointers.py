@@ -3,51 +3,33 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils
+from numba import types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
+from neurocomp.backends.cpu.simd import I64
+
 SIGNATURE = types.void(types.CPointer(types.int64), types.int64, types.int64)
 
-# For functions that only kernels call. They allocate nothing, so they count no references.
-inlined = njit(
-    _nrt=False,
-    forceinline=True,
-    error_model="numpy",
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
 
-
-@intrinsic
-def assume_no_overlap(_context: Any) -> Any:
-    """Of the calling function's arrays. Otherwise each call would test every pair of them."""
-
-    def build(_context: Any, builder: Any, _signature: Any, _args: Any) -> None:
-        for argument in builder.function.args:
-            if isinstance(argument.type, ir.PointerType):
-                argument.add_attribute("noalias")
-
-    return types.void(), build
-
-
-@intrinsic
-def array_at(_context: Any, address: Any, shape: Any, dtype: Any) -> Any:
-    """Numba's own `carray` cannot be used where reference counting is off."""
-    kind = types.Array(dtype.instance_type, len(shape), "C")
+@intrinsic(prefer_literal=True)
+def array_at(_context: Any, words: Any, start: Any, axes: Any, dtype: Any) -> Any:
+    """The array whose address is `words[start]`, with its shape in the words after that."""
+    kind = types.Array(dtype.instance_type, axes.literal_value, "C")
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        array = context.make_array(kind)(context, builder)
-        lengths = cgutils.unpack_tuple(builder, args[1])
-        strides = [context.get_constant(types.intp, kind.dtype.bitwidth // 8)]
+        array, first = context.make_array(kind)(context, builder), builder.gep(args[0], [args[1]])
+        address, *lengths = (
+            builder.load(builder.gep(first, [I64(k)])) for k in range(1 + kind.ndim)
+        )
+        strides = [I64(kind.dtype.bitwidth // 8)]
         for length in lengths[:0:-1]:
             strides.insert(0, builder.mul(strides[0], length))
-        data = builder.inttoptr(args[0], array.data.type)
+        data = builder.inttoptr(address, array.data.type)
         populate_array(array, data, lengths, strides, strides[-1], meminfo=None)
         return array._getvalue()
 
-    return kind(types.int64, shape, dtype), build
+    return kind(words, types.int64, axes, dtype), build
 
 
 @intrinsic

@@ -13,18 +13,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from neurocomp.backends.cpu.memory import aligned_zeros, padded
-from neurocomp.backends.cpu.simd import I32, I64, splat, vector_at
+from neurocomp.backends.cpu.simd import I16, I32, I64, counting, shuffled, splat, vector_at
 from neurocomp.jit import cached
 
-LANES = 32  # of `add_scaled_rows`; more would not fit in AVX2's registers
+COLUMNS = 32  # of `add_scaled_rows`; more would not fit in AVX2's registers
 
-_I16 = ir.IntType(16)
 _PANEL, _TILE_ROWS, _BLOCK_ROWS = 16, 4, 32  # a tile's sums fit in registers, a block in the cache
-
-
-def _shuffled(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
-    mask = list(lanes)
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(mask)), mask))
 
 
 def _pair_products(builder: Any, weights: Any, values: Any, at: Any) -> Any:
@@ -33,7 +27,7 @@ def _pair_products(builder: Any, weights: Any, values: Any, at: Any) -> Any:
     pair = builder.load(builder.bitcast(builder.gep(values, [at]), I32.as_pointer()), align=1)
     factors = builder.bitcast(splat(builder, pair, lanes // 2), weights.type)
     wide = builder.mul(*(builder.sext(v, ir.VectorType(I32, lanes)) for v in (weights, factors)))
-    return builder.add(*(_shuffled(builder, wide, wide, range(k, lanes, 2)) for k in (0, 1)))
+    return builder.add(*(shuffled(builder, wide, wide, range(k, lanes, 2)) for k in (0, 1)))
 
 
 @intrinsic
@@ -47,10 +41,10 @@ def _multiply_tile(
             context.make_array(kind)(context, builder, value)
             for kind, value in zip(signature.args[:3], args, strict=False)
         )
-        vector, stored = ir.VectorType(I32, _PANEL), ir.VectorType(_I16, 2 * _PANEL)
+        vector, stored = ir.VectorType(I32, _PANEL), ir.VectorType(I16, 2 * _PANEL)
         width, depth = (builder.extract_value(array.shape, 1) for array in (target, source))
         totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(_TILE_ROWS)]
-        with cgutils.for_range_slice(builder, I64(0), depth, I64(2)) as (k, _):
+        with counting(builder, I64(0), depth, 2) as k:
             place = vector_at(builder, weights.data, builder.mul(k, I64(_PANEL)), stored)
             pairs = builder.load(place, align=1)
             for row, total in enumerate(totals):
@@ -111,7 +105,7 @@ def multiply(values: np.ndarray, panels: np.ndarray, left: int, right: int) -> n
 def add_scaled_rows(
     _context: Any, total: Any, weights: Any, rows: Any, amounts: Any, count: Any, column: Any
 ) -> Any:
-    """Add `amounts[:count] @ weights[rows[:count]]` to `LANES` values of `total`, in registers.
+    """Add `amounts[:count] @ weights[rows[:count]]` to `COLUMNS` values of `total`, in registers.
 
     Amounts of 16 bits go in pairs, so after an odd `count` must come a row with the amount 0.
     """
@@ -123,7 +117,7 @@ def add_scaled_rows(
             for kind, value in zip(signature.args[:4], args, strict=False)
         )
         stored, wide = (
-            ir.VectorType(context.get_data_type(a.dtype), LANES) for a in (weights, total)
+            ir.VectorType(context.get_data_type(a.dtype), COLUMNS) for a in (weights, total)
         )
         add, times = (builder.fadd, builder.fmul) if is_float else (builder.add, builder.mul)
 
@@ -135,27 +129,27 @@ def add_scaled_rows(
             return builder.load(vector_at(builder, matrix.data, offset, stored), align=1)
 
         # x86 interleaves within each 128 bits, so the sums are kept in that order.
-        order = list(range(LANES))
+        order = list(range(COLUMNS))
         if in_pairs:
             order = [
                 k + h + g + j
-                for k in range(0, LANES, 16)
+                for k in range(0, COLUMNS, 16)
                 for h in (0, 4)
                 for g in (0, 8)
                 for j in range(4)
             ]
         sums = cgutils.alloca_once_value(builder, wide(None))
-        with cgutils.for_range_slice(builder, I64(0), args[4], I64(1 + in_pairs)) as (p, _):
+        with counting(builder, I64(0), args[4], 1 + in_pairs) as p:
             if in_pairs:
-                lanes = (lane + side for lane in order for side in (0, LANES))
-                pairs = _shuffled(builder, row(p), row(builder.add(p, I64(1))), lanes)
+                lanes = (lane + side for lane in order for side in (0, COLUMNS))
+                pairs = shuffled(builder, row(p), row(builder.add(p, I64(1))), lanes)
                 product = _pair_products(builder, pairs, factors.data, p)
             else:
-                amount = splat(builder, builder.load(builder.gep(factors.data, [p])), LANES)
+                amount = splat(builder, builder.load(builder.gep(factors.data, [p])), COLUMNS)
                 product = times(amount, row(p) if is_float else builder.sext(row(p), wide))
             builder.store(add(builder.load(sums), product), sums)
         found = builder.load(sums)
-        found = _shuffled(builder, found, found, map(order.index, range(LANES)))
+        found = shuffled(builder, found, found, map(order.index, range(COLUMNS)))
         place = vector_at(builder, target.data, args[5], wide)
         builder.store(add(builder.load(place, align=1), found), place, align=1)
 

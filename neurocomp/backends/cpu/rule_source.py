@@ -11,16 +11,24 @@ from neurocomp.backends.codegen import render
 from neurocomp.backends.cpu.leaves import Leaves
 from neurocomp.backends.cpu.sparsity import Update, any_nonzero
 from neurocomp.draws import Scope
-from neurocomp.expr import Expr, const, substitute, symbol, symbols_in
+from neurocomp.expr import Expr, Range, const, maximum, minimum, substitute, symbol, symbols_in
+from neurocomp.expr.extremes import Ends
 from neurocomp.rules.plasticity import SPIKES, SUBSTEP, Epochs, Plasticity
 
-_INDEX = {"shared": "0", "pre": "i", "post": "j"}
+UNKNOWN_REACH = 2**15  # past any weight
+
+_INDEX = {"shared": "0", "pre": "i", "post": "j", "synapse": "k"}
+_SIZES = {"pre": "n_sources", "post": "n_targets"}
+
+_Targets = list[tuple[str, Expr]]
+_Gates = dict[str, list[Expr]]
 
 
 class RuleSource(NamedTuple):
     code: str
     constants: np.ndarray
     scratch_rows: int
+    has_background: bool
 
 
 @lru_cache(1024)
@@ -33,80 +41,60 @@ class _Writer:
     def __init__(self, rule: Plasticity, kind: str) -> None:
         self.rule, self.kind = rule, kind
         self.scopes, self.scratch_rows = dict(rule.scopes), 0
-        # In integers, only Lava's own traces have real numbers, and those are float64.
-        real = "float32" if rule.weight.range.real else "float64"
-        self.leaves = Leaves(real, rule.draws, _INDEX | {"synapse": "j * n_sources + i"})
-        places = _INDEX | {"synapse": "i, j" if kind == "dense" else "k"}
+        self.is_float = rule.weight.range.real
+        number = "int32(j) * int32(n_sources) + int32(i)"
+        self.leaves = Leaves(self.is_float, rule.draws, _INDEX | {"synapse": number})
         self.numbers = {v.symbol: k for k, v in enumerate(rule.variables)}
         self.names = {
-            v.symbol: f"variable{k}[{places[v.side]}]" for k, v in enumerate(rule.variables)
+            v.symbol: f"variable{k}[{_INDEX[v.side]}]" for k, v in enumerate(rule.variables)
         }
         self.names |= {
-            r.symbol: f"signal{k}[{places[r.scope]}]" for k, r in enumerate(rule.readings)
+            r.symbol: f"signal{k}[{_INDEX[r.scope]}]" for k, r in enumerate(rule.readings)
         }
-        slot = "slots[k]" if kind == "convolution" else places["synapse"]
-        self.names[rule.weight] = f"weights[{slot}]"
+        self.names[rule.weight] = "weights[slots[k]]" if kind == "convolution" else "weights[k]"
+        self.stores = [
+            self.names[s] for s in (rule.weight, *(v.symbol for v in rule.on("synapse")))
+        ]
         if isinstance(rule, Epochs):
             for recall in rule.recalls:
                 # The time may come from a checkpoint, and so must be kept within the history.
-                when = f"min(uint32({self.names[recall.when]}), uint32(epoch))"
+                when = f"max(min({self.names[recall.when]}, epoch), 0)"
                 self.names[recall.symbol] = self._history(recall.variable, when)
 
     def write(self) -> RuleSource:
         rule, update = self.rule, Update.of(self.rule, is_rounded=self.kind != "convolution")
         gates, quiet = update.gates(rule.scopes, rule.spikes), update.without(rule.spikes)
-        if has_background := self._is_background(quiet):
+        if has_background := self._is_background(quiet, gates):
             gates = {side: [s for s in rule.spikes if rule.scopes[s] == side] for side in SPIKES}
-        # A side's only gate is known to be 1 wherever that side is visited.
-        opened = {
-            side: {found[0]: const(1)} if len(found) == 1 and found[0].range.is_binary else {}
-            for side, found in gates.items()
-        }
-        live, due = update.liveness(rule.scopes, "shared"), const(1)
-        due = rule.due if isinstance(rule, Epochs) else due
-        values: dict[str, Any] = {
-            "live": self._code([("is_live = {}", due * live)]),
-            "due": isinstance(rule, Epochs) and self._code([("is_due = {}", due)]),
-            "sides": [self._side(side, gates[side]) for side in SPIKES],
-            "has_rows": bool(gates["pre"]),
-            "has_columns": bool(gates["post"]),
-        }
-        in_column = update.without(gates["pre"]).given(opened["post"])
-        in_row = update.without(gates["post"]).given(opened["pre"])
-        both = update.given(opened["pre"] | opened["post"])
-        stores = [self.names[s] for s in (rule.weight, *(tag for tag, _ in update.tags))]
-        kept = [f"kept[{k}, q]" for k in range(len(stores))]
-        values["kept"] = list(zip(stores, kept, strict=True))
-        if self.kind == "dense":
-            values["both"] = self._stored(both, kept)
-            values |= {"row": self._line(in_row, "post"), "column": self._line(in_column, "pre")}
-            # Graded gates may open so many columns that it is quicker to take every row.
-            fired = [spike for spike in rule.spikes if rule.scopes[spike] == "post"]
-            may_be_crowded = not update.without(fired).without(gates["pre"]).is_idle
-            values["whole"] = (
-                self._line(update, "post") if gates["post"] and may_be_crowded else None
-            )
+        parts = dict.fromkeys(("listed", "row", "both", "column", "whole"))
+        if has_background or self.kind != "dense":
+            parts["listed"] = self._listed(update, gates, has_background)
+        elif gates["post"] or set(gates["pre"]) <= set(rule.spikes):
+            parts |= self._rows_and_columns(update, gates)
         else:
-            cases = {"row": in_row, "both": both, "column": in_column}
-            values |= {
-                k: self._stored(v, kept if has_background else None) for k, v in cases.items()
-            }
-            values["is_both"] = self._code([("is_both = {}", any_nonzero(gates["post"]))])
-            values["background"] = has_background and self._background(quiet)
-        if self.kind == "convolution":
-            values["settle"] = self._settled()
+            gates = {side: [] for side in SPIKES}
+        # Graded gates may open so many columns that it is quicker to take every row.
+        if self.kind == "dense" and (gates["post"] or not (has_background or any(gates.values()))):
+            is_sparing = gates["post"] and set(gates["post"]) <= set(rule.spikes)
+            parts["whole"] = None if is_sparing and not has_background else self._row(update, True)
+        due = rule.due if isinstance(rule, Epochs) else const(1)
         code = render(
             Path(__file__).with_name("rule.py.jinja"),
             kind=self.kind,
             fast=[k for k, variable in enumerate(rule.variables) if not variable.slow],
-            clip=self._clipped(),
-            preamble=self.leaves.preamble,
-            scratch_rows=self.scratch_rows,
-            **values,
+            live=self._code([("is_live = {}", due * update.liveness(rule.scopes, "shared"))]),
+            due=isinstance(rule, Epochs) and self._code([("is_due = {}", due)]),
+            sides=[self._side(side, gates[side]) for side in SPIKES],
+            background=has_background and self._background(quiet),
+            restore="\n".join(f"{store} = kept[{n}, q]" for n, store in enumerate(self.stores)),
+            settle=self.kind == "convolution" and self._settled(),
+            clip=self.is_float and self._each_weight(const(0)),
+            unknown_reach=UNKNOWN_REACH,
+            **parts,
         )
-        return RuleSource(code, self.leaves.constants, self.scratch_rows)
+        return RuleSource(code, self.leaves.constants, self.scratch_rows, has_background)
 
-    def _code(self, targets: list[tuple[str, Expr]], others: dict[Expr, str] | None = None) -> str:
+    def _code(self, targets: _Targets, others: dict[Expr, str] | None = None) -> str:
         return self.leaves.code(targets, self.names | (others or {}))
 
     def _history(self, variable: Expr, when: str) -> str:
@@ -122,21 +110,6 @@ class _Writer:
         targets += [(self._history(old, "substep") + " = {}", own[old]) for old in recalled]
         return self._code(targets, {SUBSTEP: "substep"})
 
-    def _is_background(self, quiet: Update) -> bool:
-        """Whether listed synapses change without spikes, and then need nothing of their neurons."""
-        own = {self.rule.weight, *(tag for tag, _ in quiet.tags)}
-        is_flat = all(s in own or self.scopes[s] == "shared" for s in symbols_in(*quiet.roots))
-        return self.kind == "sparse" and is_flat and not quiet.is_idle
-
-    def _background(self, quiet: Update) -> dict[str, str]:
-        """Between rewards, say, only the tags move."""
-        moves = replace(quiet, tags=(), overflow=const(0)).liveness(self.scopes, "shared")
-        return {
-            "live": self._code([("is_moved = {}", moves)]),
-            "all": self._stored(quiet),
-            "tags": self._stored(replace(quiet, change=const(0)), keeps_weight=True),
-        }
-
     def _side(self, side: str, gates: list[Expr]) -> dict[str, Any]:
         variables, spike = self.rule.on(side), SPIKES[side]
         overflow = sum((v.overflow for v in variables), const(0))
@@ -144,7 +117,7 @@ class _Writer:
             substitute(v.updated, {spike: const(0)}) is v.symbol for v in variables
         )
         known = {spike: const(1)} if is_on_spikes else {}
-        targets = [("overflowed = int32(overflowed + {})", overflow)]
+        targets = [("overflowed += {}", overflow)]
         targets += [(self.names[v.symbol] + " = {}", v.updated) for v in variables]
         decays = [
             (self.names[v.symbol] + " = {}", v.decayed)
@@ -154,80 +127,148 @@ class _Writer:
         return {
             "name": side,
             "index": _INDEX[side],
+            "size": _SIZES[side],
             "decay": decays and self._code(decays),
             "replay": self._replay(side),
             "gate": gates
             and gates != [spike]
-            and self._code([(f"flags[{_INDEX[side]}] = {{}}", any_nonzero(gates))]),
+            and self._code([(f"{side}_marks[0, 0, {_INDEX[side]}] = {{}}", any_nonzero(gates))]),
             "is_gated_by_spikes": gates == [spike],
             "renewal": variables and self._code([(t, substitute(e, known)) for t, e in targets]),
             "is_updated_on_spikes": is_on_spikes,
         }
 
-    def _stored(
-        self, update: Update, stores: list[str] | None = None, keeps_weight: bool = False
-    ) -> str:
-        """The statements for one synapse."""
-        symbols = [self.rule.weight, *(tag for tag, _ in update.tags)]
+    def _targets(self, update: Update, kept_at: str = "") -> _Targets:
+        """For one synapse: its weight, its tags and their overflow."""
+        kept = [f"kept[{n}, {kept_at}]" for n in range(len(self.stores))]
         new = [self.rule.moved(update.change), *(value for _, value in update.tags)]
-        targets = [
-            (f"{store} = {{}}", value)
-            for store, value in zip(
-                stores or map(self.names.__getitem__, symbols), new, strict=True
-            )
-        ]
-        if (
-            self.kind == "convolution"
-        ):  # its synapses share weights, which must hold still meanwhile
+        pairs = zip(kept if kept_at else self.stores, new, strict=True)
+        targets = [(f"{store} = {{}}", value) for store, value in pairs]
+        if self.kind == "convolution":  # shared weights must hold still meanwhile
             targets[0] = "pending[slots[k]] += {}", update.change
-        targets.append(("overflowed = int32(overflowed + {})", update.overflow))
-        return self._code(targets[keeps_weight:])
+        return [*targets, ("overflowed += {}", update.overflow)]
 
-    def _line(self, update: Update, along: Scope) -> dict[str, str] | None:
-        """A row or column. What is the same in all of them is computed once, for each neuron."""
-        if update.is_idle:
-            return None
-        stand_ins, targets = {}, []
-        for node in (part for part in update.parts(self.scopes, along) if part.args):
-            if node.range.real and not self.rule.weight.range.real:
-                continue
-            name, self.scratch_rows = f"scratch{self.scratch_rows}", self.scratch_rows + 1
-            stand_ins[node] = stand_in = symbol(f" {name}", node.range)
-            self.names[stand_in] = f"{name}[{_INDEX[along]}]"
-            self.scopes[stand_in] = along
-            targets.append((self.names[stand_in] + " = {}", node))
-        before, update = update, update.given(stand_ins)
-        live = substitute(update.liveness(self.scopes, along), {v: k for k, v in stand_ins.items()})
-        mark = "flags[i] = {}" if along == "pre" else "is_live = int32(is_live | {})"
-        # Of the other side, a single neuron is at hand.
-        line = {"prepare": self._code([*targets, (mark, live)]), "step": self._stored(update)}
-        if along == "post":
-            # Whole vectors are quicker, but the padding must stay as it is.
-            own = [
-                leaf
-                for leaf in self.rule.variables + self.rule.readings
-                if self.scopes[leaf.symbol] == "post"
-            ]
-            spares_padding = before.without(leaf.symbol for leaf in own).is_idle
-            line["end"] = "post_width" if spares_padding else "n_targets"
-            parts = update.parts(self.scopes, "pre")
-            line["live"] = self._code(
-                [("is_moved = {}", any_nonzero(update.silencers(parts) or [const(1)]))]
+    def _stored(self, update: Update, kept_at: str = "") -> str:
+        return self._code(self._targets(update, kept_at))
+
+    def _is_background(self, quiet: Update, gates: _Gates) -> bool:
+        """Whether to change all synapses as if nothing fired, and those of the spikes apart."""
+        if self.kind == "dense":
+            return bool(quiet.tags) and gates["pre"] == [const(1)]
+        own = {self.rule.weight, *(tag for tag, _ in quiet.tags)}
+        is_flat = all(s in own or self.scopes[s] == "shared" for s in symbols_in(*quiet.roots))
+        return self.kind == "sparse" and is_flat and not quiet.is_idle
+
+    def _background(self, quiet: Update) -> dict[str, Any]:
+        """Between rewards, say, only the tags move."""
+        weight = replace(quiet, tags=(), overflow=const(0))
+        moves = weight.liveness(self.scopes, "shared") * weight.liveness(self.scopes, "post")
+        passes = [self._stored(quiet)]
+        if quiet.tags and not moves.is_const(1):
+            passes.append(self._code(self._targets(quiet)[1:]))
+        return {"live": self._code([("is_live += {}", moves)]) or "is_live += 0", "passes": passes}
+
+    def _listed(self, update: Update, gates: _Gates, waits: bool) -> list[tuple[str, str]]:
+        """By side, for every synapse of a visited neuron. Rows take those that both sides have."""
+        in_column = update.without(gates["pre"]).given(_opened(gates["post"]))
+        updates = {
+            "pre": update.given(_opened(gates["pre"])),
+            "post": in_column.unless(any_nonzero(gates["pre"])),
+        }
+        sides = [side for side in SPIKES if gates[side]]
+        if not waits:
+            return [(side, self._stored(updates[side])) for side in sides]
+        counts = {"pre": "j", "post": "i"}
+        if self.kind != "dense":
+            counts = {"pre": "k + (0 - starts[i])", "post": "m + (0 - column_starts[j])"}
+        return [
+            (
+                side,
+                f"q = waiting + ({counts[side]})\nplaces[q] = k\n"
+                + self._stored(updates[side], "q"),
             )
-        return line
+            for side in reversed(sides)
+        ]
+
+    def _rows_and_columns(self, update: Update, gates: _Gates) -> dict[str, Any]:
+        pre, post = _opened(gates["pre"]), _opened(gates["post"])
+        in_row = update.without(gates["post"]).given(pre)
+        in_column = update.without(gates["pre"]).given(post)
+        return {
+            "both": all(gates.values()) and self._stored(update.given(pre | post), "q"),
+            "row": not in_row.is_idle and self._row(in_row),
+            "column": not in_column.is_idle and self._column(in_column, any_nonzero(gates["pre"])),
+        }
+
+    def _prepared(self, update: Update, along: Scope) -> tuple[Update, dict[Expr, Expr], Expr]:
+        """What is the same in all rows or columns is computed once, for each neuron. Returns the
+        update with stand-ins for that, what they stand for, and whether a neuron's synapses move.
+        """
+        parts = {}
+        for node in update.parts(self.scopes, along):
+            if node.args and node.range.real <= self.is_float:
+                stand_in = self._named(f"scratch[{self.scratch_rows}, {_INDEX[along]}]", node.range)
+                parts[stand_in], self.scopes[stand_in] = node, along
+                self.scratch_rows += 1
+        update = update.given({node: stand_in for stand_in, node in parts.items()})
+        return update, parts, substitute(update.liveness(self.scopes, along), parts)
+
+    def _column(self, update: Update, is_in_row: Expr) -> dict[str, Any]:
+        update, parts, live = self._prepared(update, "pre")
+        targets = [(self.names[stand_in] + " = {}", node) for stand_in, node in parts.items()]
+        prepare = self._code([*targets, ("pre_marks[0, 0, i] = {}", live * ~is_in_row)])
+        # Gathering costs more than it saves where the change is a float that is known already.
+        is_short = self.is_float and not update.change.args
+        return {"prepare": prepare, "step": self._stored(update), "is_short": is_short}
+
+    def _row(self, update: Update, is_swept: bool = False) -> dict[str, Any]:
+        update, parts, live = self._prepared(update, "post")
+        targets = [(self.names[stand_in] + " = {}", node) for stand_in, node in parts.items()]
+        targets.append(("is_live += {}", live))
+        start, moves, also, weight = ["is_live = 0"], const(1), [], self.rule.weight
+        if is_swept and not (self.is_float or update.tags):
+            # Small changes mostly round to nothing, which the extremes of a row's terms can show.
+            ends, read = dict[Expr, Ends](), symbols_in(update.change)
+            for leaf in (s for s in self.scopes if s in read and self.scopes[s] == "post"):
+                names = f"least{len(ends)}", f"most{len(ends)}"
+                ends[leaf] = self._named(names[0], leaf.range), self._named(names[1], leaf.range)
+                for name, pick, sign in zip(names, ("min", "max"), "+-", strict=True):
+                    start.append(f"{name} = int32({sign}{2**31 - 1})")
+                    targets.append((f"{name} = {pick}({name}, {{}})", parts.get(leaf, leaf)))
+            if weight in read:
+                reach = self._named("reaches[i]", Range(0, UNKNOWN_REACH, real=False))
+                ends[weight] = maximum(-reach, weight.range.low), minimum(reach, weight.range.high)
+                also = [("reach = max(reach, {})", abs(self.rule.moved(update.change)))]
+            moves = update.may_move(self.scopes, ends)
+        elif is_swept:
+            moves = any_nonzero(update.silencers(update.parts(self.scopes, "pre")) or [const(1)])
+        return {
+            "start": "\n".join(start),
+            "prepare": self._code(targets),
+            "moves": self._code([("pre_marks[0, 0, i] = {}", moves)]),
+            "step": self._code(self._targets(update) + also),
+            "has_reach": bool(also),
+        }
+
+    def _named(self, place: str, bounds: Range) -> Expr:
+        self.names[leaf := symbol(f" {place}", bounds)] = place
+        return leaf
 
     def _settled(self) -> str:
-        rule, total = self.rule, self.rule.summed_change
-        names = {rule.weight: "weights[k]", total: "pending[k]"}
-        names |= {
-            d.symbol: f"hashed(draw{k}, k)"
-            for k, d in enumerate(rule.draws)
+        draws = enumerate(self.rule.draws)
+        names = {
+            d.symbol: f"hashed(int64(draws[b, t, {n}]), k)"
+            for n, d in draws
             if d.scope == "synapse"
         }
-        return self._code([("weights[k] = {}", rule.moved(rule.rounded(total)))], others=names)
+        total = self.rule.summed_change
+        return self._each_weight(self.rule.rounded(total), names | {total: "pending[k]"})
 
-    def _clipped(self) -> str:
-        if not self.rule.weight.range.real:
-            return ""
-        weight = self.rule.weight
-        return self._code([("flat[k] = {}", self.rule.moved(const(0)))], others={weight: "flat[k]"})
+    def _each_weight(self, step: Expr, names: dict[Expr, str] | None = None) -> str:
+        own = {self.rule.weight: "weights[k]"} | (names or {})
+        return self._code([("weights[k] = {}", self.rule.moved(step))], own)
+
+
+def _opened(gates: list[Expr]) -> dict[Expr, Expr]:
+    """A side's only gate is known to be 1 wherever that side is visited."""
+    return {gates[0]: const(1)} if len(gates) == 1 and gates[0].range.is_binary else {}

@@ -1,7 +1,10 @@
 """Vector operations that LLVM does not find by itself. The IR is portable to any processor."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -9,9 +12,9 @@ from numba.extending import intrinsic
 
 WORD = 64  # spikes travel as one bit each, in words of this size
 
-# An int16 sum holds this many rows of weights, which are at most 256 in magnitude.
-_ROWS_PER_SUM = 127
-I32, I64 = ir.IntType(32), ir.IntType(64)
+CACHE_LINE = 64
+_PREFETCHED = 64  # after these, the processor has seen where a list is going
+I16, I32, I64 = map(ir.IntType, (16, 32, 64))
 
 
 def vector_at(builder: Any, data: Any, offset: Any, vector: Any) -> Any:
@@ -22,6 +25,29 @@ def vector_at(builder: Any, data: Any, offset: Any, vector: Any) -> Any:
 def splat(builder: Any, value: Any, lanes: int) -> Any:
     first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, I32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(I32, lanes)(None))
+
+
+def keep_rolled(branch: Any) -> None:
+    """For the branch that closes a loop. Unrolling takes long to compile, and on short loops its
+    remainder is one more branch to mispredict."""
+    module = branch.parent.module
+    hint = module.add_metadata(["llvm.loop.disable_nonforced"])
+    loop = ir.MDValue(module, [hint], name=str(len(module.metadata)))
+    loop.operands = loop, hint
+    branch.set_metadata("llvm.loop", loop)
+
+
+@contextmanager
+def counting(builder: Any, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+    with cgutils.for_range_slice(builder, start, stop, I64(step)) as (index, _):
+        yield index
+        last = builder.block
+    keep_rolled(last.terminator)
+
+
+def shuffled(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    mask = list(lanes)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(mask)), mask))
 
 
 @intrinsic
@@ -55,67 +81,42 @@ def count_bits(_context: Any, word: Any) -> Any:
     return types.intp(types.uint64), build
 
 
-def _tile_adder(lanes: int) -> Any:
-    @intrinsic
-    def add_tile(
-        _context: Any,
-        total: Any,
-        weights: Any,
-        rows: Any,
-        count: Any,
-        column: Any,
-        left: Any,
-        right: Any,
-    ) -> Any:
-        """Add `(sum of weights[rows[:count]] << left) >> right` to `lanes` values of `total`.
+@intrinsic
+def store_positions(_context: Any, indices: Any, at: Any, bits: Any, first: Any) -> Any:
+    """Write 8 numbers, which begin with `first` plus each set bit's position in the lowest byte."""
+    rows = np.argsort(
+        ~np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little"), kind="stable"
+    )
 
-        The sum stays in registers while the rows stream past. Floats are not shifted.
-        """
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        target = context.make_array(indices)(context, builder, args[0]).data
+        table = context.insert_const_bytes(
+            builder.module, rows.astype(np.uint8).tobytes(), "positions"
+        )
+        offset = builder.shl(builder.and_(args[2], I64(255)), I64(3))
+        found = builder.load(
+            vector_at(builder, table, offset, ir.VectorType(ir.IntType(8), 8)), align=1
+        )
+        found = builder.add(builder.zext(found, ir.VectorType(I32, 8)), splat(builder, args[3], 8))
+        builder.store(found, vector_at(builder, target, args[1], found.type), align=1)
 
-        def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-            target, matrix, indices = (
-                context.make_array(kind)(context, builder, value)
-                for kind, value in zip((total, weights, rows), args, strict=False)
-            )
-            n_rows, first_column, left_shift, right_shift = args[3:]
-            width = builder.extract_value(matrix.shape, 1)
-            is_float = isinstance(total.dtype, types.Float)
-            stored = ir.VectorType(context.get_data_type(weights.dtype), lanes)
-            wide = ir.VectorType(context.get_data_type(total.dtype), lanes)
-            narrow = wide if is_float else ir.VectorType(ir.IntType(16), lanes)
-            add = builder.fadd if is_float else builder.add
-
-            def widen(value: Any, vector: Any) -> Any:
-                return value if value.type == vector else builder.sext(value, vector)
-
-            whole = cgutils.alloca_once_value(builder, wide(None))
-            part = cgutils.alloca_once(builder, narrow)
-            with cgutils.for_range_slice(builder, I64(0), n_rows, I64(_ROWS_PER_SUM)) as (at, _):
-                builder.store(narrow(None), part)
-                end = builder.add(at, I64(_ROWS_PER_SUM))
-                end = builder.select(builder.icmp_signed("<", end, n_rows), end, n_rows)
-                with cgutils.for_range(builder, end, start=at) as loop:
-                    row = builder.zext(builder.load(builder.gep(indices.data, [loop.index])), I64)
-                    offset = builder.add(builder.mul(row, width), first_column)
-                    tile = builder.load(vector_at(builder, matrix.data, offset, stored), align=1)
-                    builder.store(add(builder.load(part), widen(tile, narrow)), part)
-                builder.store(add(builder.load(whole), widen(builder.load(part), wide)), whole)
-
-            result = builder.load(whole)
-            if not is_float:
-                result = builder.shl(result, splat(builder, left_shift, lanes))
-                result = builder.ashr(result, splat(builder, right_shift, lanes))
-            pointer = vector_at(builder, target.data, first_column, wide)
-            builder.store(add(builder.load(pointer, align=1), result), pointer, align=1)
-
-        index, shift = types.intp, types.int32
-        return types.void(total, weights, rows, index, index, shift, shift), build
-
-    return add_tile
+    return types.void(indices, types.intp, types.uint64, types.int32), build
 
 
-add_tile = _tile_adder(WORD)
-add_double_tile = _tile_adder(2 * WORD)
+@intrinsic
+def prefetch(_context: Any, values: Any, start: Any) -> Any:
+    """Ask for the first `_PREFETCHED` values from `start` on. They need not exist."""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        first = builder.gep(context.make_array(values)(context, builder, args[0]).data, [args[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for k in range(0, _PREFETCHED, 8 * CACHE_LINE // values.dtype.bitwidth):
+            line = builder.bitcast(builder.gep(first, [I64(k)]), cgutils.voidptr_t)
+            builder.call(function, [line, I32(0), I32(3), I32(1)])  # to read, and keep, as data
+
+    return types.void(values, types.intp), build
+
 
 RUN_BYTES = 64  # `add_scaled` works in vectors of this size
 
@@ -134,7 +135,7 @@ def add_scaled(
         is_float = isinstance(total.dtype, types.Float)
         add, times = (builder.fadd, builder.fmul) if is_float else (builder.add, builder.mul)
         factors = splat(builder, args[5], lanes)
-        with cgutils.for_range_slice(builder, I64(0), args[4], I64(lanes)) as (k, _):
+        with counting(builder, I64(0), args[4], lanes) as k:
             place = vector_at(builder, target, builder.add(args[1], k), vector)
             part = builder.load(
                 vector_at(builder, source, builder.add(args[3], k), vector), align=1

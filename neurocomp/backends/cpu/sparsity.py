@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from neurocomp.draws import Scope
-from neurocomp.expr import Expr, const, largest_parts, maximum, substitute, symbols_in
+from neurocomp.expr import Expr, const, largest_parts, maximum, select, substitute, symbols_in
+from neurocomp.expr.extremes import Ends, extremes, whole_range
 from neurocomp.rules.plasticity import SPIKES, Plasticity, scopes_of
 
 
@@ -46,6 +47,15 @@ class Update:
 
     def without(self, nodes: Iterable[Expr]) -> "Update":
         return self.given(dict.fromkeys(nodes, const(0)))
+
+    def unless(self, condition: Expr) -> "Update":
+        tags = tuple((old, select(condition, old, new)) for old, new in self.tags)
+        return Update(select(condition, 0, self.change), tags, self.overflow * ~condition)
+
+    def may_move(self, leaves: Mapping[Expr, Scope], ends: Mapping[Expr, Ends]) -> Expr:
+        """0 if no weight can change while those symbols stay within their `ends`."""
+        free = {s: whole_range(s) for s, scope in leaves.items() if scope == "synapse"}
+        return any_nonzero(extremes(self.change, free | dict(ends)))
 
     def silencers(self, candidates: list[Expr]) -> list[Expr] | None:
         """As few as make it idle when all are zero. The first candidates are dropped first."""

@@ -1,4 +1,4 @@
-"""Kernel code that is the same for every model: spikes as bits, and summing weight rows.
+"""Kernel code that is the same for every model: spikes as bits, and as lists.
 
 Nothing here allocates, so `_nrt=False` can drop Numba's reference counting on array views.
 """
@@ -6,58 +6,43 @@ Nothing here allocates, so `_nrt=False` can drop Numba's reference counting on a
 from numba import njit, uint64
 from numpy import ndarray
 
-from neurocomp.backends.cpu.simd import (
-    WORD,
-    add_double_tile,
-    add_tile,
-    count_bits,
-    differs,
-    lowest_bit,
-)
+from neurocomp.backends.cpu.simd import WORD, count_bits, differs, lowest_bit, store_positions
 from neurocomp.jit import cached
 
-# `list_bits` may write this many entries past the last one that it counts.
-LIST_SLACK = 8
+LIST_SLACK = 16  # `list_bits` leaves so many zeros past the last entry that it counts
+_FEW = 8
 
 
-@njit(_nrt=False)
-def list_bits(words: ndarray, indices: ndarray) -> int:
-    """Write the positions of the set bits to `indices`, and return how many there are."""
-    count = 0
-    for position in range(words.size):
-        word, at = words[position], count
-        count += count_bits(word)
-        # Bursts of a fixed length: a branch on each bit would mostly be mispredicted.
-        while word:
-            for k in range(LIST_SLACK):
-                indices[uint64(at + k)] = position * WORD + lowest_bit(word)
-                word &= word - uint64(1)
-            at += LIST_SLACK
+@cached
+@njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def list_bits(track: ndarray, row: int, sample: int, indices: ndarray) -> int:
+    """Write the positions of the bits of `track[row, sample]` to `indices`, and return how many
+    there are. Row -1 has none.
+
+    A branch on each bit, or on each word, would mostly be mispredicted.
+    """
+    count, words = 0, track[row, sample]
+    for start in range(0, words.size * (row >= 0), WORD):
+        used = uint64(0)
+        for k in range(min(WORD, words.size - start)):
+            used |= uint64(words[uint64(start + k)] != 0) << uint64(k)
+        while used:
+            position = start + lowest_bit(used)
+            used &= used - uint64(1)
+            word, at = words[uint64(position)], count
+            count += count_bits(word)
+            if count - at <= _FEW:
+                for k in range(_FEW):
+                    indices[uint64(at + k)] = position * WORD + lowest_bit(word)
+                    word &= word - uint64(1)
+            else:
+                for k in range(0, WORD, 8):
+                    store_positions(indices, at, word, position * WORD + k)
+                    at += count_bits(word & uint64(255))
+                    word >>= uint64(8)
+    for k in range(LIST_SLACK):
+        indices[uint64(count + k)] = 0
     return count
-
-
-@njit(_nrt=False)
-def mark_nonzero(values: ndarray, words: ndarray, size: int) -> None:
-    """Set a bit for each of the first `size` values that is not zero; `values` is padded."""
-    for position in range(words.size):
-        words[position] = differs(values, position * WORD, 0)
-    words[words.size - 1] &= ~uint64(0) >> uint64(words.size * WORD - size)
-
-
-@njit(_nrt=False)
-def add_rows(
-    total: ndarray, weights: ndarray, rows: ndarray, count: int, left: int, right: int
-) -> None:
-    if count == 0:
-        return
-    column = 0
-    # A double tile of floats does not fit in AVX2's registers.
-    while weights.itemsize < 4 and column + 2 * WORD <= total.size:
-        add_double_tile(total, weights, rows, count, column, left, right)
-        column += 2 * WORD
-    while column < total.size:
-        add_tile(total, weights, rows, count, column, left, right)
-        column += WORD
 
 
 @cached

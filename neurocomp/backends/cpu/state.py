@@ -39,7 +39,6 @@ class _StageState:
         self.received = [aligned_zeros((samples, width), dtype) for _ in receptors]
         fast = aligned_zeros((len(states), samples, width), dtype)
         self.states = [slow.get(s.symbol.name, own) for s, own in zip(states, fast, strict=True)]
-        self.fired = aligned_zeros((width,), dtype)
         # Of each input, each state, and the membrane if it is sent.
         self.peaks = aligned_zeros((2 + len(states) + len(receptors), width), dtype)
 
@@ -181,8 +180,8 @@ class Block:
             tape.add(kernels.add_pattern, sums=state.sums, **timing)
         if population.dendrites > 1:
             sizes = {"size": population.size, "dendrites": population.dendrites}
-            arrays = {"sums": state.sums, "activations": state.activations}
-            tape.add(kernels.take_largest, **arrays, **sizes, peaks=state.peaks[0])
+            ends = {"sums": state.sums, "activations": state.activations}
+            tape.add(kernels.take_largest, **ends, **sizes, peaks=state.peaks[0])
 
         probes, signals = {}, {(stage.name, "spikes"): sent["spikes"]}
         if "membrane" in sent:
@@ -192,24 +191,25 @@ class Block:
                 room = np.empty((steps, self.samples, stage.width), stage.dtype)
                 signals[name, signal] = probes.setdefault(neuron.probes[signal], room)
         has_places = population.places > 1
-        code, constants = neuron_source(neuron, tuple(probes), has_places)
-        arguments = {f"states{index}": values for index, values in enumerate(state.states)}
-        arguments |= {f"received{index}": sums for index, sums in enumerate(state.received)}
-        arguments |= {f"probes{index}": values for index, values in enumerate(probes.values())}
+        code, constants = neuron_source(neuron, tuple(probes), has_places, stage.uniform)
+        inputs = [state.activations, *state.received]
+        arrays = {"states": state.states, "sums": inputs, "probes": [*probes.values()]}
+        arguments = {f"{key}{k}": each for key in arrays for k, each in enumerate(arrays[key])}
+        if neuron.contest is not None:
+            arguments["bids"] = aligned_zeros((stage.width,), stage.dtype)
         if has_places:
-            arguments["best"] = np.empty(population.places, stage.dtype)
-            arguments["leaders"] = np.empty(population.places, np.int32)
-            arguments["winners"] = np.zeros(stage.width, np.int32)
+            arguments["best"] = aligned_zeros((population.places,), stage.dtype)
+            arguments["leaders"] = aligned_zeros((population.places,), np.int32)
+            arguments["winners"] = aligned_zeros((stage.width,), np.int32)
         if neuron.is_written:
             draws = self._draws(neuron.draws, stage.name, stage.lag, steps)
             arguments |= {"constants": constants, "draws": draws}
-        self._watch(tape, [state.activations, *state.received], state.peaks)
+        self._watch(tape, inputs, state.peaks)
         tape.add(
             code,
             size=population.size,
-            activations=state.activations,
             parameters=stage.parameters,
-            fired=state.fired,
+            spans=stage.spans,
             spikes=sent["spikes"],
             overflows=self._overflows[stage.name],
             last_step=stage.lag + self.clock.shown - self.clock.step,  # that the model has

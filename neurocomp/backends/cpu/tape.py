@@ -4,6 +4,8 @@ Each kernel is compiled and cached by itself, so a new network of known parts co
 however they are connected.
 """
 
+import ast
+import inspect
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -54,8 +56,8 @@ def _address(code: str | Callable[..., None], signature: tuple[tuple[Any, ...], 
         arguments.append({"name": name, "dtype": dtype and dtype.name, "at": at, "axes": axes})
         at += 1 + axes
     if not isinstance(code, str):
-        named = ", ".join(f"{name}={name}" for name, _, _ in signature)
-        code = f"kernels.{code.__name__}(t, b, {named})"
+        function: Any = ast.parse(inspect.getsource(code)).body[0]
+        code = ast.unparse(function.body)
     template = Path(__file__).with_name("kernel.py.jinja")
     return load_kernel(render(template, arguments=arguments, body=code))
 

@@ -4,6 +4,7 @@ import math
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -33,9 +34,9 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary file that replaces `path` only once it is complete."""
     target = Path(path).resolve()
     partial = target.parent / f".{target.name}.{secrets.token_hex(4)}.partial"
-    if target.exists() and not target.is_file():
-        raise FileError(f"cannot write {path}: it is not a regular file")
     try:
+        if target.exists() and not target.is_file():
+            raise OSError("it is not a regular file")
         file = partial.open("x+b")
         try:
             with file:
@@ -54,9 +55,12 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
 @contextmanager
 def reading(path: PathLike, kind: str) -> Iterator[None]:
     """Turn whatever a parser raises on a bad file into one error that names the file."""
-    if not Path(path).is_file():
-        reason = "it is not a regular file" if Path(path).exists() else "no such file"
-        raise FileError(f"cannot read {path}: {reason}")
+    try:
+        if not stat.S_ISREG(Path(path).stat().st_mode):
+            raise OSError("it is not a regular file")
+    except OSError as error:
+        reason = "no such file" if isinstance(error, FileNotFoundError) else error.strerror
+        raise FileError(f"cannot read {path}: {reason or error}") from None
     try:
         yield
     except NeurocompError as error:

@@ -1,5 +1,6 @@
 """Files that are edited or declare too much, and writes that fail."""
 
+import errno
 import io
 import json
 import random
@@ -9,6 +10,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
+from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import h5py
@@ -210,6 +212,27 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file(samples, tmp_path, na
         ):
             write(path)
         assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+def test_hdf5_never_meets_a_full_disk(network, tmp_path, monkeypatch):
+    """It would write on from its destructors, and crash."""
+    writes = []
+
+    class Full(io.FileIO):
+        def write(self, data):
+            writes.append(len(data))
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "open", lambda path, mode: Full(path, mode))
+    with pytest.raises(nc.NeurocompError, match="a.nir: No space left"):
+        network.write_nir(tmp_path / "a.nir")
+    assert len(writes) == 1 and not any(tmp_path.iterdir())
+
+
+def test_a_path_that_the_system_refuses_is_named(program, tmp_path):
+    for use in (program.save, nc.load):
+        with pytest.raises(nc.NeurocompError, match="File name too long"):
+            use(tmp_path / ("a" * 300))
 
 
 def test_a_kill_during_a_write_leaves_the_old_file(tmp_path):

@@ -1,6 +1,7 @@
 """A network as a NIR file."""
 
 import warnings
+from io import BytesIO
 
 import nir
 
@@ -26,7 +27,9 @@ def write_nir(network: Network, path: PathLike) -> list[str]:
     weights = sum(node.weight.size for node in plain.nodes.values() if hasattr(node, "weight"))
     is_inflated = weights > 4 * sum(c.weights.size for c in network.connections)
     with atomic_write(path) as file:
-        nir.write(file, graph, *(("gzip", 1) if is_inflated else (None,)))
+        # In memory first, since a write that fails under HDF5 can crash the process.
+        nir.write(image := BytesIO(), graph, *(("gzip", 1) if is_inflated else (None,)))
+        file.write(image.getbuffer())
     if notes:
         title = "neurocomp reads this file back exactly, but in another tool:"
         warnings.warn("\n  ".join([title, *notes]), NeurocompWarning, stacklevel=3)

@@ -1,8 +1,6 @@
 """Hardware profiles: what a chip can hold and compute, as data."""
 
 import hashlib
-import re
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -11,18 +9,9 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from neurocomp.errors import FileError, NeurocompError, require, unknown
-from neurocomp.storage import MAX_DEPTH, PathLike, atomic_write, describe, reading, require_version
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from neurocomp.storage import MAX_DEPTH, PathLike, atomic_write, describe, read_toml, reading
 
 FORMAT_VERSION = 1
-MAX_FILE_BYTES = 1 << 20
-
-# The parser's time and memory grow with the square of a key's parts.
-_DEEP_KEY = re.compile(rf"(\.[^.,\n]+){{{MAX_DEPTH}}}")
 
 _PACKAGE = Path(__file__).parent
 # Inside the package in a wheel; beside it in a checkout.
@@ -213,24 +202,6 @@ def _locate(name_or_path: object, folder: Path) -> Path:
     if text.lower().endswith(".toml") or (folder / text).is_file():
         return folder / text
     raise unknown("profile", text, [*_BUILT_IN, "the path of a .toml file"])
-
-
-def read_toml(path: Path, kind: str, newest: int) -> dict[str, Any]:
-    """Without its version. To be called within `reading`."""
-    require(path.stat().st_size <= MAX_FILE_BYTES, f"a {kind} is at most 1 MiB")
-    text = path.read_text("utf-8-sig")
-    require(not _DEEP_KEY.search(text), f"a key has at most {MAX_DEPTH} parts")
-    try:
-        document: dict[str, Any] = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        if not (place := re.search(r"at line (\d+)", str(error))):
-            raise
-        # Escaped, since the cause is often a space or a quotation mark that only looks right.
-        line = text.split("\n")[int(place[1]) - 1]
-        hint = ". In a path, write / for each backslash." * ("\\" in line)
-        raise ValueError(f"{error}: {line[:100]!a}{hint}") from None
-    require_version(document.pop("version", newest), newest, kind)
-    return document
 
 
 def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:

@@ -13,10 +13,10 @@ import numpy as np
 
 from neurocomp.backends.job import Recording, Signal
 from neurocomp.errors import NeurocompWarning, require, require_integer, unknown
+from neurocomp.memory import free_memory
 from neurocomp.network import Learned, Network
 from neurocomp.program import Program, network_of
 from neurocomp.rules.engine import EngineRule
-from neurocomp.storage import free_memory
 
 
 @dataclass(frozen=True, eq=False, repr=False)

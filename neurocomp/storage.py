@@ -2,9 +2,11 @@
 
 import math
 import os
+import re
 import secrets
 import shutil
 import stat
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -17,15 +19,22 @@ from pydantic import GetPydanticSchema, TypeAdapter, ValidationError
 from pydantic_core import core_schema
 
 from neurocomp.errors import FileError, NeurocompError, require
+from neurocomp.memory import SURELY_FITS, require_memory
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 PathLike = str | os.PathLike[str]
 _T = TypeVar("_T")
 
 MAX_BYTES = 16 << 30  # of the arrays in a file, once unpacked
 MAX_DEPTH = 64  # of groups, keys, and profiles that extend each other
-SURELY_FITS = 1 << 28  # bytes
+MAX_TOML_BYTES = 1 << 20
 
-_BYTES_PER_VALUE = 64  # about what laying out a layer takes, with its tables of indices
+# The parser's time and memory grow with the square of a key's parts.
+_DEEP_KEY = re.compile(rf"(\.[^.,\n]+){{{MAX_DEPTH}}}")
 _BEST_COMPRESSION = 1100  # deflate reaches 1,032
 
 
@@ -58,9 +67,10 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
     try:
         if not stat.S_ISREG(Path(path).stat().st_mode):
             raise OSError("it is not a regular file")
+    except (FileNotFoundError, ValueError):
+        raise FileError(f"cannot read {path}: no such file") from None
     except OSError as error:
-        reason = "no such file" if isinstance(error, FileNotFoundError) else error.strerror
-        raise FileError(f"cannot read {path}: {reason or error}") from None
+        raise FileError(f"cannot read {path}: {error.strerror or error}") from None
     try:
         yield
     except NeurocompError as error:
@@ -93,33 +103,22 @@ def require_version(found: object, newest: int, kind: str) -> None:
         )
 
 
-def free_memory(wanted: int) -> int:
-    """Within any limit on the process or its container. It looks only as far as `wanted` needs."""
-    if wanted <= SURELY_FITS:
-        return SURELY_FITS
-    import psutil
-
-    room = psutil.virtual_memory().available
-    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        room = min(room, cap - psutil.Process().memory_info().vms)
-    if wanted <= room:
-        from distributed.system import memory_limit  # slow to import
-
-        room = min(room, memory_limit())
-    return int(room)
-
-
-def require_memory(size: int, what: str) -> None:
-    room = free_memory(size)
-    require(
-        size <= room,
-        f"{what} would need {size / 2**30:,.1f} GiB of memory, and there are {room / 2**30:,.1f}",
-    )
-
-
-def require_room_for(name: str, values: int) -> None:
-    """For a layer, or what a connection spreads over, whose size a file declares."""
-    require_memory(_BYTES_PER_VALUE * values, f"{name}: its {values:,} values")
+def read_toml(path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """Without its version. To be called within `reading`."""
+    require(path.stat().st_size <= MAX_TOML_BYTES, f"a {kind} is at most 1 MiB")
+    text = path.read_text("utf-8-sig")
+    require(not _DEEP_KEY.search(text), f"a key has at most {MAX_DEPTH} parts")
+    try:
+        document: dict[str, Any] = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        if not (place := re.search(r"at line (\d+)", str(error))):
+            raise
+        # Escaped, since the cause is often a space or a quotation mark that only looks right.
+        line = text.split("\n")[int(place[1]) - 1]
+        hint = ". In a path, write / for each backslash." * ("\\" in line)
+        raise ValueError(f"{error}: {line[:100]!a}{hint}") from None
+    require_version(document.pop("version", newest), newest, kind)
+    return document
 
 
 def require_unpackable(size: int, path: PathLike) -> None:

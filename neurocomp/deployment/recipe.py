@@ -8,9 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from neurocomp.errors import unknown
-from neurocomp.profile import read_toml
 from neurocomp.rules import Rule, library
-from neurocomp.storage import reading
+from neurocomp.storage import read_toml, reading
 from neurocomp.validation import Tolerances
 
 FORMAT_VERSION = 1

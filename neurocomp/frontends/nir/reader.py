@@ -20,6 +20,7 @@ from neurocomp.frontends.nir.neurons import (
 from neurocomp.frontends.nir.plain import DT
 from neurocomp.frontends.nir.translation import Translation
 from neurocomp.network import Network
+from neurocomp.network.verify import require_room
 from neurocomp.storage import PathLike, reading
 
 RESETS = ("zero", "subtract")
@@ -50,7 +51,7 @@ def read_nir(
             return network
         dt, mode = _time_step(graph, dt), Reset(_reset(graph, reset), bool(reset_delay))
         network = Translation(graph, dt, dict.fromkeys(graph.nodes, mode), {}).network()
-        network.require_room()
+        require_room(network)
         return network
 
 

@@ -14,9 +14,10 @@ from neurocomp.frontends.builder import Builder, per_neuron, population_of
 from neurocomp.frontends.nir.graph import PASSAGE, Graph, Node
 from neurocomp.frontends.nir.neurons import NEURONS, Discrete, Reset, discretise
 from neurocomp.frontends.signals import Signal, Weights, diagonal
+from neurocomp.memory import require_room_for
 from neurocomp.network import MAX_DELAY, Network, unused_name
 from neurocomp.rules import Rule
-from neurocomp.storage import require_room_for, sealed
+from neurocomp.storage import sealed
 from neurocomp.wiring import MAX_VALUES, Shape, Windows, Wiring
 
 _MOST_DELAYS = 1024  # different ones in a node; each is a connection

@@ -8,8 +8,8 @@ from snntorch.functional.stdp_learner import STDPLearner
 from torch import nn
 
 from neurocomp.errors import UnsupportedError, require, unknown
-from neurocomp.frontends.snntorch.learner import rule_of_learner
 from neurocomp.frontends.snntorch.neurons import is_neuron
+from neurocomp.frontends.snntorch.stdp_learner import rule_of_learner
 from neurocomp.network import Network, Source
 from neurocomp.rules import Rule
 

@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 import tomli_w
 
-from neurocomp.profile import tomllib
+from neurocomp.storage import tomllib
 
 _T = TypeVar("_T")
 

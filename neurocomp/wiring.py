@@ -116,6 +116,8 @@ class Wiring:
     def of_matrix(cls, matrix: Any) -> tuple[np.ndarray, Wiring]:
         """A scipy sparse matrix as weights and their wiring."""
         matrix = matrix.tocsr()
+        if not matrix.has_sorted_indices:
+            matrix = matrix.sorted_indices()
         if not matrix.nnz:  # one idle synapse spares every reader an empty array
             matrix = type(matrix)(([0.0], ([0], [0])), matrix.shape)
         starts, sources = frozen(matrix.indptr, np.int64), frozen(matrix.indices, np.int32)
@@ -140,9 +142,8 @@ class Wiring:
         if not self.windows:
             return len(weights), weights.shape[1]
         channels = weights.shape[1] * self.groups
-        return len(weights) * math.prod(self.windows.output), channels * math.prod(
-            self.windows.input
-        )
+        outputs = len(weights) * math.prod(self.windows.output)
+        return outputs, channels * math.prod(self.windows.input)
 
     def check(self, name: str, weights: np.ndarray, targets: int, sources: int) -> None:
         """Kernels check no bounds, so every index is checked here."""
@@ -212,7 +213,7 @@ class Wiring:
             return csr_array((weights, self.sources, self.starts), shape, copy=True)
         outputs, inputs = self.core_shape(weights)
         if self.windows:
-            require_expandable(outputs * weights[0].size)
+            _require_expandable(outputs * weights[0].size)
             members = self.windows.members(weights.shape[1] * self.groups)
             # [group, channel in the group, place, input channel, tap]
             columns = members.reshape(len(members), self.groups, 1, weights.shape[1], -1)
@@ -282,10 +283,8 @@ class Wiring:
     def _by_target(self, reduce: np.ufunc, values: np.ndarray, dtype: Any = None) -> np.ndarray:
         """Of sparse weights. A target without any gets zero."""
         assert self.starts is not None
-        result, fed = (
-            np.zeros(len(self.starts) - 1, dtype or values.dtype),
-            np.diff(self.starts) > 0,
-        )
+        result = np.zeros(len(self.starts) - 1, dtype or values.dtype)
+        fed = np.diff(self.starts) > 0
         # In pieces, since numpy would convert all the values to `dtype` at once.
         for targets in np.array_split(np.flatnonzero(fed), 1 + values.size // _VALUES_PER_PIECE):
             if targets.size:
@@ -328,7 +327,7 @@ def along_last_axes(starts: Any, stops: Any, steps: Any = 1) -> Any:
     return (..., *map(slice, *np.broadcast_arrays(starts, stops, steps)))
 
 
-def require_expandable(synapses: int) -> None:
+def _require_expandable(synapses: int) -> None:
     if synapses > MAX_EXPANDED:
         raise UnsupportedError(
             f"its weights would have to be written out as {synapses:,} synapses; the limit is "

@@ -29,6 +29,38 @@ def test_each_synapse_can_have_its_own_delay(form):
         assert np.array_equal(nc.run(model, x).output.argmax(axis=0).T, 1 + delays)
 
 
+def test_a_second_set_of_delayed_synapses_adds_to_the_first():
+    circuit = nc.Circuit()
+    ends = circuit.input("x", 2), circuit.population("cells", 1, leaky())
+    names = [circuit.connect(*ends, [[w, w]], delay=[[1, 2]]) for w in (0.5, -0.25)]
+    found = {c.name: c.weights.tolist() for c in circuit.build().connections}
+    assert found == {
+        f"{n}@{d}": [w] for n, w in zip(names, (0.5, -0.25), strict=True) for d in (1, 2)
+    }
+    with pytest.raises(nc.NeurocompError, match="is taken"):
+        circuit.connect(*ends, [[1, 1]], delay=[[1, 2]], name=names[0])
+
+
+def test_sparse_weights_are_listed_by_target_and_then_by_source():
+    circuit, weights = nc.Circuit(), sparse.csr_array(([3.0, 1.0], [2, 0], [0, 2]), (1, 3))
+    circuit.connect(circuit.input("x", 3), circuit.population("cells", 1, leaky()), weights)
+    assert circuit.build().connections[0].weights.tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_factor_may_be_the_only_input(is_declared):
+    circuit, rule = nc.Circuit(), nc.rules.reward_modulated()
+    if is_declared:
+        circuit.input("reward", 1)
+    pacer = circuit.population("pacer", 1, leaky(), bias=0.4)
+    circuit.connect(pacer, circuit.population("cell", 1, leaky()), [[0.6]], name="w", rule=rule)
+    network, x = circuit.build(), np.full((60, 1, 1), 0.5)
+    rewarded, punished = (nc.run(network, r, learn=True).weights["w"].item() for r in (x, -x))
+    assert rewarded > 0.6 > punished
+    # Which takes the rule's limits for its format, and not binary spikes.
+    assert nc.run(nc.compile(network), -x).output.any()
+
+
 def balanced(target):
     """Sparse excitation and inhibition, with the rule of Vogels and others on the latter."""
     rng, circuit = np.random.default_rng(0), nc.Circuit()

@@ -11,9 +11,12 @@ from neurocomp.errors import require
 from neurocomp.network import Network
 from neurocomp.program import Program
 from neurocomp.program.file import Format
+from neurocomp.runtime import BACKENDS
 from neurocomp.storage import Array, PathLike
 
 CHECKPOINT = Format("checkpoint", 2)
+# In a checkpoint's state, the owner of Lava's variables. It says where the run goes on.
+LAVA_OWNERS = {backend: f"<{backend} back end>" for backend in BACKENDS if backend != "cpu"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +33,20 @@ class Checkpoint:
     state: dict[str, dict[str, Array]]
     waiting: dict[str, Array]  # by output, what is computed but not yet due
 
+    @property
+    def backend(self) -> str:
+        return next((name for name, owner in LAVA_OWNERS.items() if owner in self.state), "cpu")
+
     @model_validator(mode="after")
     def _read_from_file(self) -> "Checkpoint":
         """Shapes are compared with the model's as the run is resumed."""
+        counts = self.samples, self.batch, self.steps, self.engine_steps
+        require(min(counts) >= 0 and max(counts) < 2**56, "its counts are invalid")
+        inputs = [own["input"] for own in self.state.values() if "input" in own]
         require(
             all(values.dtype.kind in "iuf" for values in self.waiting.values())
-            and all(own["input"].size for own in self.state.values() if "input" in own),
+            and all(values.size for values in inputs)
+            and (not self.batch or {len(values) for values in inputs} == {self.batch}),
             "its state is not that of its model",
         )
         # The proof that no integer overflows starts from these ranges.

@@ -91,24 +91,23 @@ class Selection:
         signals += [(n, signal) for n in self.layers for signal in (self._sent(n), "voltage")]
         self.signals: tuple[Signal, ...] = tuple(dict.fromkeys(signals))
 
-    def require_room(self, steps: int, samples: int, summed: bool) -> None:
-        """Before the run, since memory is only claimed as it fills."""
-        sizes, is_fixed = self.network.sizes, isinstance(self.model, Program)
-        # Integers are still there while they are turned into the model's units.
-        values = sum(
-            sizes[name] * (1 + (is_fixed and key != "spikes")) for name, key in self.signals
-        )
-        values *= 2 if summed else steps
+    def require_room(self, steps: int, samples: int, summed: bool, raw_steps: int = 0) -> None:
+        """Before the run, since memory is only claimed as it fills. A back end may hold
+        `raw_steps` of each signal besides the result."""
+        is_fixed, kept = isinstance(self.model, Program), 3 if summed else steps  # a sum is float64
+        values = (kept + raw_steps) * sum(self.network.sizes[name] for name, _ in self.signals)
         for c in self.network.connections:
             if c.rule and c.name in self.watched:
                 shapes = [self.network.variable_shape(c, trace.side) for trace in c.rule.traces]
                 snapshot = c.weights.size + sum(map(math.prod, shapes))
+                # Integers are still there while they are turned into the model's units.
                 values += steps // self.every * snapshot * (1 + is_fixed)
         size = 4 * samples * values
+        way_out = "Record less" if summed or raw_steps else "Use summed=True, record less"
         require(
             size <= (room := free_memory(size)),
             f"what this run keeps needs {size / 2**30:,.1f} GiB, and there are "
-            f"{room / 2**30:,.1f}. Use summed=True, record less, or run less at a time.",
+            f"{room / 2**30:,.1f}. {way_out}, or run less at a time.",
         )
 
     def _sent(self, layer: str) -> str:
@@ -121,6 +120,19 @@ class Selection:
         if isinstance(self.model, Program) and signal[1] != "spikes" and values.dtype != np.float32:
             values = np.multiply(values, self.model.signal_unit(*signal), dtype=np.float32)
         return np.ascontiguousarray(values, np.float32)
+
+    def keep(
+        self, whole: Recording, signal: Signal, part: np.ndarray, axis: int, at: int, length: int
+    ) -> None:
+        """Put a stretch of steps or samples in its place, so that no signal is held twice."""
+        part, count = self.in_model_units(signal, part), part.shape[axis]
+        if count == length:
+            whole.signals[signal] = part
+            return
+        if not at:
+            shape = *part.shape[:axis], length, *part.shape[axis + 1 :]
+            whole.signals[signal] = np.zeros(shape, np.float32)
+        whole.signals[signal].swapaxes(0, axis)[at : at + count] = part.swapaxes(0, axis)
 
     def result(self, recording: Recording, model: Network | Program) -> Result:
         network = self.network

@@ -4,31 +4,29 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from neurocomp.backends.cpu.lasting import Snapshots
-from neurocomp.backends.cpu.loop import Loop, State
+from neurocomp.backends.cpu.loop import Loop
 from neurocomp.backends.cpu.state import Clock
 from neurocomp.backends.job import Job, Progress, Recording, Signal
 from neurocomp.backends.lava.backend import require_runnable
 from neurocomp.backends.lava.export import layout_of
 from neurocomp.backends.lava.stepper import Stepper
-from neurocomp.checkpoint import CHECKPOINT, Checkpoint, Saver
-from neurocomp.data.arrays import PLAIN_TYPES, extent, network_inputs, step_inputs
+from neurocomp.checkpoint import CHECKPOINT, LAVA_OWNERS, Checkpoint, Saver
+from neurocomp.data.arrays import PLAIN_TYPES, extent, network_inputs, step_inputs, swap_hint
+from neurocomp.data.streams import Values
 from neurocomp.errors import UnsupportedError, require
 from neurocomp.network import Learned, Network
 from neurocomp.program import Program, network_of, period_of
 from neurocomp.progress import reporting
 from neurocomp.results import Result, Selection, warn_of_overflows, weights_of, with_learned
-from neurocomp.runtime import BACKENDS, check_options, execute
+from neurocomp.runtime import check_options, execute, raw_steps
 from neurocomp.storage import PathLike, reading
 
 _VALUES_PER_BATCH = 1 << 26  # of the samples that are shown between two looks at the clock
-# In a checkpoint's state, the owner of Lava's variables. It says where the run goes on.
-_OWNERS = {backend: f"<{backend} back end>" for backend in BACKENDS if backend != "cpu"}
 
 
 class Runner:
@@ -61,7 +59,7 @@ class Runner:
         self._loop: Loop | None = None
         self._lava: Stepper | None = None
         self._batch, self._engine_steps = 0, 0
-        self._quick: tuple[bool, int] | None = None  # `learn` and the batch, while steps are plain
+        self._quick: tuple[bool, int] | None = None  # `learn` and the batch, for `quick_step`
         self._waiting: dict[Signal, np.ndarray] = {}
         self._overflows, self._has_warned = Counter[str](), False
         first = self._network.outputs[0]
@@ -100,13 +98,8 @@ class Runner:
         values = self._advance(loop, inputs, 1)[signal]
         if is_last_of_window:
             self._warn_once()
-        is_plain = (
-            len(shape)
-            == self._period
-            == len(self._outputs.signals)
-            == len(self._network.inputs)
-            == 1
-        )
+        counts = len(shape), self._period, len(self._outputs.signals), len(self._network.inputs)
+        is_plain = counts == (1, 1, 1, 1)
         is_plain &= signal[1] == "spikes" and loop.stages[signal[0]].order is None
         if is_plain and not (self._lava or self._waiting):
             self._quick = self.learn, self._batch
@@ -127,35 +120,31 @@ class Runner:
         With `checkpoint`, it is saved there each `interval` seconds and at the end.
         """
         inputs = network_inputs(x, self._network, self._learns)
-        (steps, batch), selection = (
-            extent(inputs),
-            Selection(self._model, record, every, self._learns),
-        )
+        steps, batch = extent(inputs)
+        selection = Selection(self._model, record, every, self._learns)
         selection.require_room(steps, batch, summed)
-        loop, before = self._ready(batch, selection.signals), Counter(self.overflows)
+        loop, before = self._ready(batch, selection.signals, steps), Counter(self.overflows)
         job = Job({}, (), watched=selection.watched, every=selection.every)
-        snapshots, saver = (
-            Snapshots(loop.lasting, job, steps, 1, False),
-            Saver(self.save, checkpoint, interval),
-        )
+        snapshots = Snapshots(loop.lasting, job, steps, 1, False)
+        saver = Saver(self.save, checkpoint, interval)
         recording, done = Recording({}, snapshots=snapshots.arrays), 0
         with reporting(progress, "Running", steps * batch) as report:
             while done < steps:
                 count = min(steps - done, loop.room() // self._period)
-                count = (
-                    min(count, selection.every - done % selection.every)
-                    if selection.watched
-                    else count
-                )
+                if selection.watched:
+                    count = min(count, selection.every - done % selection.every)
                 piece = {name: np.asarray(v[done : done + count]) for name, v in inputs.items()}
-                _keep(recording, self._advance(loop, piece, count), done, steps, summed)
+                for signal, values in self._advance(loop, piece, count).items():
+                    if summed:
+                        total = values.sum(axis=0, dtype=float, keepdims=True)
+                        recording.signals[signal] = recording.signals.get(signal, 0) + total
+                    else:
+                        selection.keep(recording, signal, values, 0, done, steps)
                 snapshots.take(done := done + count, 0)
                 report(count * batch)
                 saver.save(is_last=done == steps)
-        recording.learned, recording.overflows = (
-            self._learned(),
-            dict(Counter(self.overflows) - before),
-        )
+        recording.learned = self._learned()
+        recording.overflows = dict(Counter(self.overflows) - before)
         self._has_warned |= bool(recording.overflows)
         return selection.result(recording, self._model)
 
@@ -169,43 +158,51 @@ class Runner:
     ) -> Result:
         """Show whole samples as `nc.run` does, each from rest and with its outputs lined up."""
         inputs = network_inputs(x, self._network, self._learns)
-        (steps, samples), parts = extent(inputs), list[Recording]()
-        self._outputs.require_room(steps, samples, summed)
+        steps, samples = extent(inputs)
+        budget = _VALUES_PER_BATCH // (1 if self.backend == "cpu" else 64)  # Lava is slow
+        size = max(1, budget // (steps * max(self._network.sizes.values())))
+        size = samples if checkpoint is None else min(size, samples)
+        raw = raw_steps(self.backend, self._model, steps) * size // samples
+        self._outputs.require_room(steps, samples, summed, raw)
         self.reset()
         self._overflows = Counter(self.overflows)
         self.close()
         self._model, self._engine_steps = self.model, self._steps_of_engine()
         self._loop = self._lava = None
         saver = Saver(self.save, checkpoint, interval)
-        budget = _VALUES_PER_BATCH // (1 if self.backend == "cpu" else 64)  # Lava is slow
-        size = max(1, budget // (steps * max(self._network.sizes.values())))
-        size = samples if checkpoint is None else size
-        with reporting(
-            progress, "Learning" if self._learns else "Running", steps * samples
-        ) as report:
+        recording, overflows = Recording({}), Counter[str]()
+        label = "Learning" if self._learns else "Running"
+        with reporting(progress, label, steps * samples) as report:
             for start in range(0, samples, size):
-                part = {name: values[:, start : start + size] for name, values in inputs.items()}
-                job = Job(
-                    part,
-                    self._outputs.signals,
-                    self._learns,
-                    self.seed,
-                    progress=report,
-                    summed=summed,
-                )
-                job = replace(job, first_sample=self.samples, engine_steps=self._engine_steps)
-                parts.append(recording := execute(self.backend, self._model, job))
-                taken = job.samples * (steps + self.latency) * job.learn
-                after = with_learned(self._model, recording.learned), self.samples + job.samples
-                (self._model, self.samples), self._engine_steps = after, self._engine_steps + taken
+                batch = {name: values[:, start : start + size] for name, values in inputs.items()}
+                part = self._present(batch, summed, report)
+                for signal, values in part.signals.items():
+                    self._outputs.keep(recording, signal, values, 1, start, samples)
+                overflows.update(part.overflows)
                 saver.save(is_last=start + size >= samples)
-        overflows = sum((Counter(part.overflows) for part in parts), Counter[str]())
-        self._overflows, self._has_warned = (
-            self._overflows + overflows,
-            self._has_warned or bool(overflows),
+        recording.overflows = dict(overflows)
+        self._overflows += overflows
+        self._has_warned |= bool(overflows)
+        return self._outputs.result(recording, self._model)
+
+    def _present(self, inputs: dict[str, Values], summed: bool, progress: Progress) -> Recording:
+        job = Job(
+            inputs,
+            self._outputs.signals,
+            self._learns,
+            self.seed,
+            progress=progress,
+            may_scale=not summed,
+            first_sample=self.samples,
+            engine_steps=self._engine_steps,
+            summed=summed,
         )
-        signals = {s: np.concatenate([p.signals[s] for p in parts], 1) for s in parts[0].signals}
-        return self._outputs.result(Recording(signals, overflows=dict(overflows)), self._model)
+        recording = execute(self.backend, self._model, job)
+        model, samples = with_learned(self._model, recording.learned), self.samples + job.samples
+        taken = job.samples * (job.steps + self.latency) * job.learn
+        # At once, so that Ctrl-C leaves them in agreement.
+        self._model, self.samples, self._engine_steps = model, samples, self._engine_steps + taken
+        return recording
 
     def reset(self) -> None:
         """Clear what a host clears between samples. Weights, slow state and random streams stay."""
@@ -228,7 +225,7 @@ class Runner:
         state = self._loop.state() if self._loop and self._batch else {}
         if self.backend != "cpu":
             own = self._lava.state(self.steps) if self._lava and self._batch else {}
-            state[_OWNERS[self.backend]] = own
+            state[LAVA_OWNERS[self.backend]] = own
         model, outputs = self.model, self._network.outputs
         waiting = {
             o.name: self._waiting[s]
@@ -254,36 +251,26 @@ class Runner:
     def load(cls, path: PathLike) -> Runner:
         """It goes on with the back end that it was saved from."""
         saved = CHECKPOINT.read(Checkpoint, path)
-        backend = next((name for name, owner in _OWNERS.items() if owner in saved.state), "cpu")
         with reading(path, "a neurocomp checkpoint"):
-            counts = saved.samples, saved.batch, saved.steps, saved.engine_steps
-            require(min(counts) >= 0 and max(counts) < 2**56, "its counts are invalid")
-            runner = cls(saved.program or saved.network, backend, saved.learn, saved.seed)  # type: ignore[arg-type]
+            model: Any = saved.program or saved.network
+            runner = cls(model, saved.backend, saved.learn, saved.seed)
             runner.samples, runner._engine_steps = saved.samples, saved.engine_steps
             runner.label = saved.label
             if saved.batch:
-                runner._resume(saved.batch, saved.steps, saved.state, saved.waiting)
+                runner._resume(saved)
         return runner
 
-    def _resume(
-        self, batch: int, steps: int, state: State, waiting: Mapping[str, np.ndarray]
-    ) -> None:
-        inputs = (owner["input"] for owner in state.values() if "input" in owner)
-        require({len(values) for values in inputs} == {batch}, "its state is not that of its model")
-        loop = self._ready(batch, self._outputs.signals)
+    def _resume(self, saved: Checkpoint) -> None:
+        loop = self._ready(saved.batch, self._outputs.signals)
         if self._lava:
-            self._lava.restore(state.pop(_OWNERS[self.backend]), steps)
-        loop.restore(state)
-        loop.block.clock.step = steps * self._period
-        for output in (output for output in self._network.outputs if output.name in waiting):
-            signal, values = (output.population, output.signal), waiting[output.name]
-            shape = (
-                self._earliness(output.population),
-                batch,
-                self._network.sizes[output.population],
-            )
+            self._lava.restore(saved.state.pop(LAVA_OWNERS[self.backend]), saved.steps)
+        loop.restore(saved.state)
+        loop.block.clock.step = saved.steps * self._period
+        for output in (o for o in self._network.outputs if o.name in saved.waiting):
+            name, values = output.population, saved.waiting[output.name]
+            shape = self._earliness(name), saved.batch, self._network.sizes[name]
             require(values.shape == shape, "its outputs are not those of its model")
-            self._waiting[signal] = values
+            self._waiting[name, output.signal] = values
 
     @property
     def _learns(self) -> bool:
@@ -304,14 +291,19 @@ class Runner:
         self._loop.close_window()
         return self._loop.lasting.steps
 
-    def _ready(self, batch: int, signals: tuple[Signal, ...]) -> Loop:
+    def _ready(self, batch: int, signals: tuple[Signal, ...], steps: int = 0) -> Loop:
+        """For input of so many samples and, if it has that axis, steps."""
         learns, self._quick = self._learns, None
         if learns and batch != 1:
-            raise UnsupportedError(f"a Runner that learns takes one sample at a time, not {batch}")
+            raise UnsupportedError(
+                f"a Runner that learns takes one sample at a time, not {batch}."
+                + swap_hint(steps, batch, 1)
+            )
         if batch != self._batch:
             require(
                 not self._batch,
-                f"the input has {batch} samples after {self._batch}; call reset() first",
+                f"the input has {batch} samples after {self._batch}; call reset() first."
+                + swap_hint(steps, batch, self._batch),
             )
             samples = range(self.samples, self.samples + batch)
             if self._loop:
@@ -356,16 +348,3 @@ class Runner:
                 joined = np.concatenate([before, values])
                 signals[signal], self._waiting[signal] = np.split(joined, [steps])
         return signals
-
-
-def _keep(
-    recording: Recording, signals: dict[Signal, np.ndarray], at: int, steps: int, summed: bool
-) -> None:
-    for signal, values in signals.items():
-        if not at:
-            shape = 1 if summed else steps, *values.shape[1:]
-            recording.signals[signal] = np.zeros(shape, float if summed else values.dtype)
-        if summed:
-            recording.signals[signal] += values.sum(axis=0, dtype=float)
-        else:
-            recording.signals[signal][at : at + len(values)] = values

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from threading import Lock
@@ -46,10 +45,9 @@ def run(
     learn = bool(learn) and network_of(model).learns
     selection = Selection(model, record, every, learn)
     inputs = network_inputs(x, network_of(model), learn)
-    selection.require_room(*extent(inputs), summed)
-    with reporting(
-        progress, "Learning" if learn else "Running", math.prod(extent(inputs))
-    ) as report:
+    steps, samples = extent(inputs)
+    selection.require_room(steps, samples, summed, raw_steps(backend, model, steps))
+    with reporting(progress, "Learning" if learn else "Running", steps * samples) as report:
         job = Job(inputs, selection.signals, learn, seed, threads, report, summed=summed)
         job = replace(job, watched=selection.watched, every=selection.every, may_scale=not summed)
         return selection.result(execute(backend, model, job), model)
@@ -67,6 +65,11 @@ def check_options(what: str, model: Network | Program, backend: str, seed: int |
         require_integer("seed", seed, 0)
 
 
+def raw_steps(backend: str, model: Network | Program, steps: int) -> int:
+    """How many `execute` records in order to pick, sum or scale them afterwards."""
+    return 0 if backend == "cpu" and period_of(model) == 1 else steps * period_of(model)
+
+
 def execute(backend: str, model: Network | Program, job: Job) -> Recording:
     """A job in the model's steps, of which the chip may need several for each."""
     period, is_summed = period_of(model), job.summed
@@ -74,7 +77,7 @@ def execute(backend: str, model: Network | Program, job: Job) -> Recording:
         job,
         inputs={name: held(values, period) for name, values in job.inputs.items()},
         progress=_in_model_steps(job.progress, period),
-        summed=is_summed and period == 1 and backend == "cpu",
+        summed=is_summed and not raw_steps(backend, model, job.steps),
     )
     recording = _execute(backend, model, job)
     if backend != "cpu":  # Lava wraps silently; the same integers take the cpu a moment

@@ -169,6 +169,27 @@ def test_bad_input_is_named_and_changes_nothing(program, spikes):
         runner.step(spikes[0])
 
 
+def test_swapped_axes_are_named_where_the_batch_is_known(program, spikes):
+    with pytest.raises(nc.NeurocompError, match="one sample at a time, not 80.*Swap"):
+        nc.Runner(program, learn=True).run(spikes[:, :1].swapaxes(0, 1))
+    runner = nc.Runner(program)
+    runner.run(spikes)
+    with pytest.raises(nc.NeurocompError, match="80 samples after 6.*Swap"):
+        runner.run(spikes.swapaxes(0, 1))
+    with pytest.raises(nc.NeurocompError, match=r"2 samples after 6; call reset\(\) first.$"):
+        runner.run(spikes[:, :2])
+
+
+@pytest.mark.parametrize("summed", [False, True])
+def test_a_result_in_parts_is_the_whole_one(program, spikes, summed, tmp_path, monkeypatch):
+    monkeypatch.setattr("neurocomp.runner._VALUES_PER_BATCH", 7000)
+    found = nc.Runner(program).present(spikes, summed, checkpoint=tmp_path / "c").output
+    assert found.any() and np.array_equal(found, nc.run(program, spikes, summed=summed).output)
+    x = np.tile(spikes, (20, 1, 1))  # longer than a window
+    late = nc.Runner(program).run(x, record="lif1").voltages["lif1"][1:]
+    assert np.array_equal(late, nc.run(program, x, record="lif1").voltages["lif1"][:-1])
+
+
 def test_overflows_in_single_steps_are_reported():
     runner = nc.Runner(nc.compile(one_layer([[0.5]], rule=nc.rules.stdp()).network()), learn=True)
     with pytest.warns(nc.NeurocompWarning, match="fc1 .* times") as caught:

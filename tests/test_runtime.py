@@ -40,6 +40,11 @@ def test_learning_is_repeatable_and_changes_only_the_result(program, spikes):
     assert np.array_equal(nc.run(program, spikes).weights["fc1"], before)
 
 
+def test_a_program_names_its_connections(program):
+    with pytest.raises(nc.NeurocompError, match="Did you mean 'fc1'"):
+        program.weights("fc")
+
+
 def test_learn_changes_nothing_without_a_rule(spikes):
     program = nc.compile(one_layer(np.full((2, 20), 0.3)).network())
     assert np.array_equal(
@@ -90,10 +95,32 @@ def test_bad_arguments_name_their_cause(network, spikes, arguments, message):
 def test_what_cannot_fit_in_memory_is_refused_with_its_size(program):
     x = np.broadcast_to(np.uint8(0), (2**20, 2**20, 20))
     for start in (partial(nc.run, program), nc.Runner(program).run, nc.Runner(program).present):
-        with pytest.raises(nc.NeurocompError, match="needs 73,728.0 GiB"):
+        with pytest.raises(nc.NeurocompError, match="needs 49,152.0 GiB"):
             start(x)
     with pytest.raises(nc.NeurocompError, match="GiB"):
         nc.run(program, x, learn=True, summed=True, record="fc1", every=1000)
+
+
+def test_a_run_may_fill_the_memory_with_its_result(program, spikes, monkeypatch):
+    """Spikes, membranes and voltages of 6 neurons, as float32."""
+    room = 3 * 6 * 4 * len(spikes) * spikes.shape[1]
+    monkeypatch.setattr("neurocomp.results.free_memory", lambda _wanted: room)
+    for start in (partial(nc.run, program), nc.Runner(program).run):
+        assert start(spikes, record="lif1").voltages["lif1"].any()
+        with pytest.raises(nc.NeurocompError, match="Use summed=True"):
+            start(np.concatenate([spikes, spikes[:1]]), record="lif1")
+
+
+def test_steps_that_are_summed_only_afterwards_count_too(monkeypatch):
+    circuit = nc.Circuit()
+    a, b = (circuit.population(name, 1, nc.neurons.leaky()) for name in "ab")
+    for source, target, delay in ((circuit.input("x", 1), a, 0), (a, b, 0), (b, a, 1)):
+        circuit.connect(source, target, [[0.5]], delay=delay)
+    program = nc.compile(circuit.build())
+    assert program.period == 2
+    monkeypatch.setattr("neurocomp.results.free_memory", lambda _wanted: 4 * 199)
+    with pytest.raises(nc.NeurocompError, match=r"\. Record less"):
+        nc.run(program, np.zeros((100, 1, 1)), summed=True)
 
 
 def test_importing_the_package_loads_nothing_heavy():

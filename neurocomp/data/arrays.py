@@ -12,6 +12,11 @@ from neurocomp.network import Input, Network
 
 PLAIN_TYPES = frozenset(map(np.dtype, (bool, np.uint8, np.float32, np.float64)))
 
+_MISSING_AXIS = (
+    ". The steps of one sample need x[:, None], and samples without steps an encoder of nc.data "
+    "(--encode)."
+)
+
 
 def to_numpy(values: Any, what: str) -> np.ndarray:
     """A numeric array, without a copy where the type allows it."""
@@ -45,19 +50,26 @@ def as_inputs(x: Any, inputs: Sequence[Input]) -> dict[str, Values]:
         array = values if isinstance(values, Stream) else to_numpy(values, source.name)
         expected = ", ".join(map(str, source.shape))
         # [n, 1, 28, 28] would fit too, but may be n images as well as n steps of one.
-        lacks_axis = len(array.shape) > 3 and array.shape[1:] == source.shape
+        is_doubtful = len(array.shape) > 3 and array.shape[1:] == source.shape
+        lacks_axis = len(array.shape) > 1 and _fits(array.shape[1:], source.shape)
         require(
             len(array.shape) > 2
             and _fits(array.shape[2:], source.shape)
-            and (isinstance(array, Stream) or not lacks_axis),
-            f"{source.name}: has shape {list(array.shape)}; expected [steps, samples, {expected}]",
+            and (isinstance(array, Stream) or not is_doubtful),
+            f"{source.name}: has shape {list(array.shape)}; expected [steps, samples, {expected}]"
+            + _MISSING_AXIS * lacks_axis,
         )
         require(array.size, f"{source.name}: has no steps or no samples: {list(array.shape)}")
         arrays[source.name] = array.reshape(*array.shape[:2], source.size)
-    require(
-        len({array.shape[:2] for array in arrays.values()}) == 1,
-        "the inputs differ in their number of steps or samples",
-    )
+    extents = {array.shape[:2] for array in arrays.values()}
+    if len(extents) != 1:
+        require(arrays, "no input was given")
+        listed = ", ".join(f"{name} has {list(a.shape[:2])}" for name, a in arrays.items())
+        is_swapped = any(a != b and (b, a) in extents for a, b in extents)
+        raise NeurocompError(
+            f"the inputs differ in their [steps, samples]: {listed}."
+            + " Swap those two axes where samples come first." * is_swapped
+        )
     return arrays
 
 
@@ -73,7 +85,7 @@ def network_inputs(x: Any, network: Network, learn: bool) -> dict[str, Values]:
 
 def step_inputs(x: Any, network: Network, learn: bool) -> dict[str, np.ndarray]:
     """One step, [B, ...], as [1, B, size]. A single value may be a bare number."""
-    given = x if isinstance(x, dict) else {network.inputs[0].name: x}
+    given = x if type(x) is dict or isinstance(x, Mapping) else {network.inputs[0].name: x}
     arrays, batch = {}, 0
     for source in network.inputs:
         values = given.get(source.name)
@@ -92,8 +104,11 @@ def step_inputs(x: Any, network: Network, learn: bool) -> dict[str, np.ndarray]:
         if not shape[0] or batch not in (0, batch := shape[0]):
             raise NeurocompError("the inputs have no samples, or differ in their number")
         arrays[source.name] = values.reshape(1, batch, -1)
-    for name in given.keys() - arrays.keys() if len(given) > len(arrays) else ():
-        raise unknown("input", name, [source.name for source in network.inputs])
+    if len(given) > len(arrays):
+        names = [source.name for source in network.inputs]
+        for name in given.keys() - names:
+            raise unknown("input", name, names)
+    require(arrays, "no input was given")
     return arrays
 
 
@@ -109,6 +124,12 @@ def extent(inputs: Mapping[str, Values]) -> tuple[int, int]:
     return steps, samples
 
 
+def swap_hint(steps: int, samples: int, expected: int) -> str:
+    """For an error about an input whose number of samples is not the `expected` one."""
+    hint = f" The input's first axis has {steps}: is it [samples, steps, ...]? Swap those two axes."
+    return hint if steps == expected != samples else ""
+
+
 def is_one_hot(rows: np.ndarray) -> bool:
     return bool(np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all())
 
@@ -121,13 +142,11 @@ def as_labels(labels: Any, steps: int, samples: int, classes: int) -> np.ndarray
     elif array.shape == (samples, classes):
         require(is_one_hot(array), "labels: each one-hot row must hold a single 1 among zeros")
         array = array.argmax(axis=1)
-    hint = f" The input has {steps} steps: is it [samples, steps, ...]? Swap those two axes."
     require(
         array.shape == (samples,),
         f"labels: have shape {list(array.shape)}; expected one class number a sample, [{samples}], "
         f"or one-hot rows, [{samples}, {classes}]."
-        + hint
-        * (array.shape[:1] == (steps,) and steps != samples),
+        + swap_hint(steps, samples, len(array) if array.ndim else 0),
     )
     require(
         np.isin(array, np.arange(classes)).all(),
@@ -141,13 +160,3 @@ def sample_batches(inputs: Mapping[str, Values], values_per_step: int) -> list[s
     steps, samples = extent(inputs)
     size = max(1, (1 << 24) // (steps * values_per_step))
     return [slice(start, start + size) for start in range(0, samples, size)]
-
-
-def mosaic(fields: np.ndarray, side: int = 10) -> np.ndarray:
-    """The first of [fields, height, width], or of flat square ones, as tiles with NaN between."""
-    if fields.ndim == 2:
-        fields = fields.reshape(len(fields), math.isqrt(fields.shape[1]), -1)
-    side = min(side, math.isqrt(len(fields)))
-    tiles = fields[: side**2].reshape(side, side, *fields.shape[1:]).astype(float)
-    framed = np.pad(tiles, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)
-    return framed.swapaxes(1, 2).reshape(side * framed.shape[2], -1)[:-1, :-1]

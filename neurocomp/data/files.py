@@ -136,7 +136,7 @@ def read_input(
                 return formats.activity_as_input(part, window, steps)
             require(sensor or shape, "events need the shape of their sensor (--sensor)")
             return from_events(part, sensor or shape or (), window or 0, steps)
-        require(window is None, "holds no events, so it takes no window")
+        require(window is None and not sensor, "holds no events, so it takes no window or sensor")
         is_static = encode not in (None, "delta")
         if isinstance(part, Table):  # its rows are samples, or else the steps of one sample
             part = part.values if is_static else part.values[:, None]

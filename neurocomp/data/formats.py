@@ -89,6 +89,8 @@ def activity_as_input(activity: Any, window: float | None, steps: int | None) ->
             window is None or math.isclose(window, activity.dt),
             f"is recorded in steps of {activity.dt:g}, not {window}",
         )
+        length = activity.data.shape[1]
+        require(steps in (None, length), f"is recorded in {length} steps, not {steps}")
         gridded: np.ndarray = activity.data.swapaxes(0, 1)
         return gridded
     whole = -int(steps_at(np.array(-activity.t_max), window))  # rounded up

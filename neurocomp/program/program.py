@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from neurocomp.errors import UnsupportedError
+from neurocomp.errors import UnsupportedError, unknown
 from neurocomp.network import Connection, Learned, Network, Sent, Source
 from neurocomp.profile import Profile
 from neurocomp.program.file import PROGRAM
@@ -146,6 +146,8 @@ class Program:
 
         `learned` takes the place of its plastic ones, and may have further leading axes.
         """
+        if connection not in self.connections:
+            raise unknown("connection", connection, (c.name for c in self.network.connections))
         parts = [s for s in self.synapses if s.connection == connection and not s.plane]
         integers = (learned if s.rule and learned is not None else s.mantissas for s in parts)
         if self.is_imported:

@@ -258,10 +258,8 @@ def _verify_generated(
 
 
 def _verify_state(program: Program, synapses: Synapses, rule: Plasticity) -> None:
-    connection, slow = (
-        program.connections[synapses.connection],
-        [v for v in rule.variables if v.slow],
-    )
+    connection = program.connections[synapses.connection]
+    slow = [v for v in rule.variables if v.slow]
     name = connection.name
     require(len(synapses.state) <= len(slow), f"{name}: has variables that its rule lacks")
     for v in slow:

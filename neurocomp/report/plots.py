@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from neurocomp.data.arrays import mosaic
+from neurocomp.data.tiles import mosaic
 from neurocomp.storage import atomic_write
 from neurocomp.validation.rule_errors import Window
 from neurocomp.validation.search import BitSearch

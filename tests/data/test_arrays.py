@@ -37,6 +37,32 @@ def test_a_missing_or_misplaced_axis_is_not_guessed(shape, own):
         as_inputs(np.zeros(shape), [Input("input", own)])
 
 
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ([(9, 4, 3), (4, 9, 3)], r"a has \[9, 4\], b has \[4, 9\]. Swap"),
+        ([(9, 4, 3), (8, 4, 3)], r"a has \[9, 4\], b has \[8, 4\].$"),
+        ([(9, 4, 3), (9, 3)], r"b: has shape \[9, 3\].*one sample need x\[:, None\]"),
+        ([(9, 4, 3), (9, 4, 2)], r"expected \[steps, samples, 3\]$"),
+    ],
+)
+def test_what_the_shapes_reveal_is_said(shapes, message):
+    x = dict(zip("ab", map(np.zeros, shapes), strict=True))
+    with pytest.raises(nc.NeurocompError, match=message):
+        as_inputs(x, [Input(name, (3,)) for name in x])
+
+
+@pytest.mark.parametrize(
+    ("count", "side", "rows", "columns"),
+    [(1, 8, 1, 1), (10, 8, 2, 5), (11, 8, 3, 4), (16, 8, 4, 4), (18, 6, 3, 6), (40, 5, 5, 5)],
+)
+def test_a_mosaic_shows_every_field_that_it_has_room_for(count, side, rows, columns):
+    picture = nc.data.mosaic(np.arange(count).repeat(4).reshape(count, 4), side)
+    assert picture.shape == (3 * rows - 1, 3 * columns - 1)
+    corners = picture[::3, ::3]
+    assert corners[~np.isnan(corners)].tolist() == list(range(min(count, side**2)))
+
+
 def test_masked_values_are_not_read(program, spikes):
     with pytest.raises(nc.NeurocompError, match="masked values"):
         nc.run(program, np.ma.masked_equal(spikes, 1))

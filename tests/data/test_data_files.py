@@ -214,6 +214,9 @@ def test_nirs_recorded_activity_loses_no_spike(kind, dt):
     nir.write_data("activity.h5", nir.NIRGraphData(nodes))
     read = nc.data.read_input("activity.h5", [Input("input", (3,))], window=dt)
     assert np.array_equal(read["input"], x * (0.5 if kind == "valued" else 1))
+    if kind == "grid":
+        with pytest.raises(nc.NeurocompError, match="recorded in 1000 steps, not 10"):
+            nc.data.read_input("activity.h5:input", steps=10)
 
 
 def test_an_hour_of_events_never_becomes_a_dense_array():

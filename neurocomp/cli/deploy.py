@@ -1,16 +1,14 @@
 """The commands that take a program out of neurocomp: `export` and `deploy`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import neurocomp as nc
-from neurocomp.cli.commands import NOT_PASSED
 from neurocomp.cli.files import check_destination, open_model
 from neurocomp.cli.options import Json, ModelFile, NirOptions, Seed, output_option, with_groups
-from neurocomp.cli.terminal import print_json
+from neurocomp.cli.terminal import NOT_PASSED, announce, print_json
 from neurocomp.errors import unknown
 
 
@@ -61,7 +59,7 @@ def deploy(
     sources, data = Sources(recipe_file, recipe.data), recipe.data
     program, x = _compile(recipe, sources)
 
-    _announce("Validating")
+    announce("Validating")
     labels = sources.labels(data.labels) if data.labels else None
     outcome = nc.validate(
         program,
@@ -81,7 +79,7 @@ def deploy(
     passed = bool(outcome.passed and (not figures or figures["passed"]))
 
     if passed:
-        _announce("Bundling")
+        announce("Bundling")
         inputs = {name: values[:, : recipe.bundle_samples] for name, values in x.items()}
         with new_folder(output) as folder:
             write_bundle(program, inputs, folder, recipe.target, recipe.learn, recipe.seed)
@@ -102,23 +100,18 @@ def deploy(
 def _compile(recipe: Any, sources: Any) -> tuple["nc.Program", dict[str, Any]]:
     """The program and its input, which in a closed loop depends on it."""
     from neurocomp.backends.lava.backend import require_fit_for_chip
-    from neurocomp.data.arrays import network_inputs
     from neurocomp.profile import load_profile
 
     profile, data = load_profile(sources.profile(recipe.profile)), recipe.data
-    _announce(f"Reading {recipe.model.source}")
+    announce(f"Reading {recipe.model.source}")
     network = sources.network(recipe.model)
-    _announce(f"Compiling for {profile.name}")
+    announce(f"Compiling for {profile.name}")
     calibration = sources.values(data.calibration, network) if data.calibration else None
     program = nc.compile(
         network, profile, calibration, data.input_range and tuple(data.input_range)
     )
     if recipe.target == "loihi2":
         require_fit_for_chip(program)
-    _announce(f"Reading {data.input}")
-    x = sources.values(data.input, network, program=program, seed=recipe.seed)
-    return program, network_inputs(x, network, recipe.learn)
-
-
-def _announce(stage: str) -> None:
-    print(stage, file=sys.stderr, flush=True)
+    announce(f"Reading {data.input}")
+    x = sources.values(data.input, network, recipe.learn, program=program, seed=recipe.seed)
+    return program, x

@@ -1,6 +1,5 @@
 """The command that runs published models."""
 
-import runpy
 import warnings
 from itertools import count
 from pathlib import Path
@@ -9,12 +8,11 @@ from typing import Annotated
 import typer
 
 import neurocomp as nc
-from neurocomp.cli.commands import NOT_PASSED
 from neurocomp.cli.files import check_figure
 from neurocomp.cli.options import Json
-from neurocomp.cli.terminal import print_json, print_table
-from neurocomp.cli.user_code import running, user_code
-from neurocomp.errors import require, unknown
+from neurocomp.cli.terminal import NOT_PASSED, print_json, print_table
+from neurocomp.cli.user_code import Scripts
+from neurocomp.errors import require
 from neurocomp.progress import reporting
 
 
@@ -76,12 +74,9 @@ def _print_list(as_json: bool) -> None:
 
 
 def _find(name: str) -> "nc.experiments.Experiment":
-    if name in nc.experiments.NAMES:
+    if not name.endswith(".py"):
         return nc.experiments.load(name)
-    if (path := Path(name)).suffix != ".py":
-        raise unknown("experiment", name, nc.experiments.NAMES)
-    with running(path), user_code(path):
-        found = runpy.run_path(name, run_name=path.stem).get("EXPERIMENT")
+    found = Scripts().names(Path(name)).get("EXPERIMENT")
     if not isinstance(found, nc.experiments.Experiment):
         raise nc.NeurocompError(f"{name}: must set EXPERIMENT to an nc.experiments.Experiment")
     return found

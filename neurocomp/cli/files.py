@@ -1,7 +1,5 @@
-"""Opening what a command is given. Imports wait until they are needed, to keep `--help` quick."""
+"""Opening what a command is given, and checking where it will write."""
 
-import hashlib
-import sys
 from collections.abc import Collection, Sequence
 from dataclasses import astuple
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import Any
 
 import neurocomp as nc
 from neurocomp.cli.options import DataOptions, NirOptions, parse_shape
+from neurocomp.cli.terminal import announce
 from neurocomp.errors import require
 
 
@@ -46,16 +45,22 @@ def read_values(
 
 def read_input(
     path: Path, model: "nc.Network | nc.Program", options: DataOptions, learn: bool = False
-) -> tuple[dict[str, Any], int]:
-    """The input, and the sample-steps in it."""
-    from neurocomp.data.arrays import extent, network_inputs
+) -> dict[str, Any]:
     from neurocomp.program import network_of
 
     network = network_of(model)
     values = read_values(path, options, network.inputs, network.teaching_inputs)
-    inputs = network_inputs(values, network, learn)
-    steps, samples = extent(inputs)
-    return inputs, steps * samples
+    return announced_inputs(path, values, network, learn)
+
+
+def announced_inputs(origin: object, x: Any, network: "nc.Network", learn: bool) -> dict[str, Any]:
+    """Often nothing but the user can tell that steps and samples are swapped."""
+    from neurocomp.data.arrays import extent, network_inputs
+
+    inputs = network_inputs(x, network, learn)
+    counts = zip(extent(inputs), ("step", "sample"), strict=True)
+    announce(f"Read {origin}: " + " of ".join(f"{n:,} {what}{'s' * (n > 1)}" for n, what in counts))
+    return inputs
 
 
 def check_destination(output: Path, *sources: Path | None) -> None:
@@ -63,34 +68,12 @@ def check_destination(output: Path, *sources: Path | None) -> None:
     from neurocomp.data.files import split_key
 
     require(output.resolve().parent.is_dir(), f"cannot write {output}: its folder does not exist")
+    require(
+        output.is_file() or not output.exists(), f"cannot write {output}: it is not a regular file"
+    )
     for source in (split_key(given)[0] for given in sources if given):
         is_same = source.exists() and output.exists() and output.samefile(source)
         require(not is_same, f"cannot write {output}: it is one of the command's inputs")
-
-
-def learn_in_stages(
-    program: Path, x: dict[str, Any], backend: str, seed: int | None, checkpoint: Path
-) -> "nc.Runner":
-    """Go on from `checkpoint` if it is there, and keep it up to date."""
-    from neurocomp.data.arrays import extent
-    from neurocomp.data.streams import pieces
-
-    digest = hashlib.sha256(program.read_bytes() + f"{seed} {extent(x)}".encode())
-    for _, piece in (part for values in x.values() for part in pieces(values)):
-        digest.update(piece.tobytes())
-    runner = nc.Runner(nc.load(program), backend, True, seed)
-    runner.label = digest.hexdigest()
-    if checkpoint.exists():
-        runner = nc.Runner.load(checkpoint)
-        require(
-            runner.label == digest.hexdigest(),
-            f"{checkpoint}: is from another program, input or seed. Delete it to start anew.",
-        )
-        print(f"Resuming after {runner.samples:,} samples", file=sys.stderr)
-    if runner.samples < extent(x)[1]:
-        rest = {name: values[:, runner.samples :] for name, values in x.items()}
-        runner.present(rest, summed=True, progress=True, checkpoint=checkpoint)
-    return runner
 
 
 def check_figure(path: Path | None) -> None:

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 import neurocomp as nc
-from neurocomp.cli.commands import NOT_PASSED
 from neurocomp.cli.files import check_destination, check_figure, open_program, read_input
 from neurocomp.cli.options import (
     Backend,
@@ -19,7 +18,7 @@ from neurocomp.cli.options import (
     output_option,
     with_groups,
 )
-from neurocomp.cli.terminal import print_json, print_table
+from neurocomp.cli.terminal import NOT_PASSED, print_json, print_table
 from neurocomp.errors import require
 
 _Program = Annotated[Path, typer.Argument(metavar="PROGRAM", help="A .ncp program.")]
@@ -102,13 +101,14 @@ def sweep(
     task, folder = Sweep.read(spec), output or Path(f"{spec.stem}_results")
     data, grid, rules = task.data, task.axes(), task.makers()
     require(not data.input_range, f"{spec}: a sweep takes the input's range from its calibration")
-    network = (sources := Sources(spec, data)).network(task.model)
+    sources = Sources(spec, data)
+    network = sources.network(task.model)
     if names := grid.get("profile"):
         names = names if isinstance(names, list) else [names]
         grid["profile"] = [as_profile(sources.profile(str(name))) for name in names]
     found = nc.sweep(
         network,
-        sources.values(data.input, network),
+        sources.values(data.input, network, task.learn),
         grid,
         sources.labels(data.labels) if data.labels else None,
         task.learn,
@@ -137,7 +137,7 @@ def _shown(value: Any) -> str:
 def _read(
     path: Path, input_file: Path, data: DataOptions, labels: Path | None, learn: bool
 ) -> tuple["nc.Program", Any, Any]:
-    x, _ = read_input(input_file, program := open_program(path), data, learn)
+    x = read_input(input_file, program := open_program(path), data, learn)
     return program, x, nc.data.read_labels(labels) if labels else None
 
 

@@ -1,58 +1,45 @@
 """A model from the user's Python file, as in `model.py:build`."""
 
-import runpy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import nn
 
 from neurocomp.adaptation import from_snntorch
-from neurocomp.cli.user_code import running, user_code
-from neurocomp.errors import FileError, NeurocompError, require, unknown
+from neurocomp.cli.user_code import running
+from neurocomp.errors import FileError, NeurocompError, require
 from neurocomp.frontends.snntorch.calls import LayoutError
+from neurocomp.frontends.snntorch.importer import unwrapped
 from neurocomp.network import Network
 from neurocomp.storage import reading
+from neurocomp.wiring import Shape
 
 _CHECKPOINT_KEYS = "state_dict", "model_state_dict", "model", "net"
 _WRAPPER_PREFIXES = "module.", "_orig_mod."
 
 
-def import_script(
-    path: Path, name: str, weights: Path | None, examples: Sequence[tuple[int, ...]]
+def network_of_script(
+    path: Path, name: str, made: Any, weights: Path | None, shapes: Sequence[Shape] = ()
 ) -> Network:
-    """`name` is a model, or something that returns one or a pair of model and example.
-
-    `examples` are shapes for its input, to be tried in order.
-    """
+    """`made` is what `name` gave. `shapes` are for a model's input, to be tried in order."""
+    if isinstance(made, Network):
+        require(not weights, f"{path.name}:{name} gives a Network; weights are for a torch model")
+        return made
+    model, *example = made if isinstance(made, tuple) and made else (made,)
+    require(
+        isinstance(model, nn.Module) and len(example) < 2,
+        f"{path.name}:{name} must give a Network, an nn.Module, or one and its example input, not "
+        f"a {type(model).__name__}",
+    )
     with running(path):
-        with user_code(path):
-            names = runpy.run_path(str(path), run_name=path.stem)
-            found = member(names, name, path)
-            made = found if isinstance(found, nn.Module) else found()
-        model, *example = made if isinstance(made, tuple) else (made,)
-        require(
-            isinstance(model, nn.Module) and len(example) < 2,
-            f"{path.name}:{name} must give an nn.Module, or one and its example input, not a "
-            f"{type(model).__name__}",
-        )
-        model = cast(nn.Module, getattr(model, "_orig_mod", model))
         if weights:
-            load_weights(model, weights)
-        return from_snntorch(model, *example) if example else import_model(model, examples)
+            _load_weights(unwrapped(model), weights)
+        return from_snntorch(model, *example) if example else _without_example(model, shapes)
 
 
-def member(names: Mapping[str, Any], name: str, path: Path) -> Any:
-    """A model, or something to call."""
-    if not callable(names.get(name)):
-        is_own = {k: getattr(v, "__module__", None) == path.stem for k, v in names.items()}
-        own = (k for k, v in names.items() if isinstance(v, nn.Module) or is_own[k])
-        raise unknown(f"name in {path.name}:", name, own)
-    return names[name]
-
-
-def load_weights(model: nn.Module, path: Path) -> None:
+def _load_weights(model: nn.Module, path: Path) -> None:
     with reading(path, "a state dict"):
         try:
             state = torch.load(path, "cpu", weights_only=True)
@@ -84,16 +71,16 @@ def load_weights(model: nn.Module, path: Path) -> None:
             )
 
 
-def import_model(model: nn.Module, examples: Sequence[tuple[int, ...]]) -> Network:
+def _without_example(model: nn.Module, shapes: Sequence[Shape]) -> Network:
     way_out = (
         "Give the shape of what forward takes with --example-shape, as in 1,1,28,28, or return the "
         "model and an example from its function."
     )
     first = next((module for module in model.modules() if hasattr(module, "weight")), None)
-    if not examples and isinstance(first, nn.Linear):
-        examples = [(2, first.in_features), (16, 2, first.in_features)]
+    if not shapes and isinstance(first, nn.Linear):
+        shapes = [(2, first.in_features), (16, 2, first.in_features)]
     problems = []
-    for shape in examples:
+    for shape in shapes:
         try:
             return from_snntorch(model, torch.zeros(()).expand(shape))
         except LayoutError as error:

@@ -1,10 +1,17 @@
-"""What the commands print. Users' names are text here, never markup."""
+"""What the commands print, and how they exit. Users' names are text here, never markup."""
 
 import json
+import sys
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
+
+NOT_PASSED, BAD_INPUT = 1, 2
+
+
+def announce(progress: str) -> None:
+    print(progress, file=sys.stderr, flush=True)
 
 
 def print_json(document: Any) -> None:

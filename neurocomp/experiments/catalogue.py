@@ -1,7 +1,9 @@
 """The experiments that ship. Each is the file of its name, in the folder of its group."""
 
+from difflib import get_close_matches
 from importlib import import_module
 
+import neurocomp as nc
 from neurocomp.experiments.framework import Experiment
 
 GROUPS = {
@@ -73,6 +75,11 @@ NAMES = {name: group for group, names in GROUPS.items() for name in names}  # wi
 
 
 def load(name: str) -> Experiment:
+    if name not in NAMES:
+        close = "".join(f" Did you mean {n!r}?" for n in get_close_matches(name, NAMES, 1))
+        raise nc.NeurocompError(
+            f"unknown experiment {name!r}.{close} Choose from: {', '.join(NAMES)}"
+        )
     module = import_module(f"neurocomp.experiments.{NAMES[name]}.{name}".replace("-", "_"))
     experiment: Experiment = module.EXPERIMENT
     return experiment

@@ -66,6 +66,8 @@ def test_learning_resumes_from_its_checkpoint(cli, monkeypatch, program, spikes)
         assert cli("learn net.ncp x.npy -o a.ncp --checkpoint saved")[0] == 130
     status, _, error = cli("learn net.ncp x.npy -o a.ncp --checkpoint saved --seed 1")
     assert status == 2 and "another program, input or seed" in error
+    status, _, error = cli("learn net.ncp x.npy -o a.ncp --checkpoint saved --backend loihi2")
+    assert status == 2 and "a run with --backend cpu" in error
     status, _, error = cli("learn net.ncp x.npy -o a.ncp --checkpoint saved")
     assert status == 0 and "Resuming after 2 samples" in error and not Path("saved").exists()
     expected = nc.run(program, spikes, learn=True).weights["fc1"]
@@ -144,7 +146,8 @@ def test_a_sweep_writes_a_table_and_a_plot(cli):
         synapse.weight_bits = [4, 8]
         rules.fc1.a_plus = [0.01, 0.02]"""
     Path("bits.toml").write_text(spec)
-    status, out, _ = cli("sweep bits.toml --workers 1 --json")
+    status, out, error = cli("sweep bits.toml --workers 1 --json")
+    assert "Read x.npy: 80 steps of 6 samples" in error
     verdicts = [row["verdict"] for row in json.loads(out)["rows"]]
     assert (status, verdicts) == (0, ["error", "error", "passed", "passed"])
     assert len(Path("bits_results/table.csv").read_text().splitlines()) == 5
@@ -189,6 +192,7 @@ def test_text_and_json(cli, line, shown):
         ("compile net.nir --weights x.npy", "are for a model.py"),
         ("run net.ncp x.npy --dt 1", "are for NIR files"),
         ("run net.ncp x.npy --window 1", "x.npy: holds no events"),
+        ("run net.ncp x.npy --sensor 4,5", "takes no window or sensor"),
         ("run net.ncp x.npy --encode rate", "--steps goes with --encode"),
         ("run net.ncp x.mat", "must end in one of .npy"),
         ("compile net.nir --profile loihi22", "Did you mean 'loihi2'"),
@@ -216,6 +220,34 @@ def test_bad_input_gives_one_error_and_loses_nothing(cli, line, message):
     assert (status, out) == (2, "")
     assert message in err and err.startswith("error: ") and err.count("\n") == 1
     assert Path("old").read_text() == "precious" and set(Path().iterdir()) == files
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "compile net.nir --calibration x.npy -o a.ncp",
+        "run net.ncp x.npy -o out.npz",
+        "learn net.ncp x.npy -o a.ncp",
+        "inspect net.ncp --input x.npy",
+    ],
+)
+def test_commands_say_what_they_took_for_steps_and_samples(cli, line):
+    status, _, error = cli(f"{line} --json")
+    assert (status, error) == (0, "Read x.npy: 80 steps of 6 samples\n")
+
+
+@pytest.mark.parametrize(
+    ("output", "message"), [(".", "not a regular file"), ("a" * 300, "too long")]
+)
+def test_an_impossible_destination_is_refused_before_the_work(cli, output, message):
+    status, _, error = cli(f"run net.ncp x.npy -o {output}")
+    assert status == 2 and error.startswith("error: ") and message in error
+
+
+def test_compile_takes_a_function_that_gives_a_network(cli):
+    Path("own.py").write_text("import neurocomp as nc\ndef build(): return nc.read_nir('net.nir')")
+    assert cli("compile own.py:build")[0] == 0
+    assert Path("own.ncp").read_bytes() == Path("net.ncp").read_bytes()
 
 
 def test_an_input_is_never_overwritten(cli, spikes):
@@ -297,10 +329,12 @@ def test_a_convolutional_model_needs_the_shape_of_its_input(trained, cli, spikes
         ("model.py:build --weights objects.pt", "objects.pt: is not a file of weights alone"),
         ("model.py:build --weights other.pt", "other.pt: does not fit the model"),
         ("model.py:build --weights zero.pt", "another reset_mechanism for 1"),
+        ("model.py:build --calibration row.npy", "has shape [20]; expected [steps, samples"),
         ("missing.py:build", "no such file"),
     ],
 )
 def test_a_model_that_cannot_be_made_gives_one_error(trained, cli, line, message):
+    np.save("row.npy", np.zeros(20))
     status, _, err = cli(f"compile {line}")
     assert status == 2 and message in err and not Path("model.ncp").exists()
 

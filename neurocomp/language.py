@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Collection
 from numbers import Real
-from typing import Any, ClassVar, Protocol, TypeVar, overload
+from typing import Any, ClassVar, Protocol, SupportsFloat, TypeVar, overload
 
 from neurocomp.draws import MAX_DRAWS, RANDOM_BITS, Draw, Scope, random_bits
 from neurocomp.errors import NeurocompError, require
@@ -41,6 +41,8 @@ class Definition:
 class Maker(Protocol[_Made]):
     """What `define` gives. As part of another definition, it is the function that it came from."""
 
+    @overload  # first, so that a number of unknown type is not taken for a definition
+    def __call__(self, first: SupportsFloat, /, *args: Any, **kwargs: Any) -> _Made: ...
     @overload
     def __call__(self, within: Definition, /, *args: Any, **kwargs: Any) -> Expr: ...
     @overload

@@ -15,11 +15,9 @@ class Limits(NamedTuple):
     def __str__(self) -> str:
         if self.high == math.inf:
             return f"at least {self.low:.4g}"
-        return (
-            f"at most {self.high:.4g}"
-            if self.low == -math.inf
-            else f"{self.low:.4g} to {self.high:.4g}"
-        )
+        if self.low == -math.inf:
+            return f"at most {self.high:.4g}"
+        return f"{self.low:.4g} to {self.high:.4g}"
 
 
 Criterion = Mapping[str, Limits]  # by figure; all must hold

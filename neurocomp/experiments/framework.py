@@ -123,6 +123,8 @@ class Experiment:
         progress: Callable[[int], None] | None = None,
     ) -> Arm:
         """Each of `ARMS` gets the same random numbers. The control is in fixed point."""
+        if name not in ARMS:
+            raise nc.NeurocompError(f"unknown arm {name!r}. Choose from: {', '.join(ARMS)}")
         options, runs, compiled = options or Options(), list[Run](), list[Any]()
         profile = None if name == "float" else options.profile or self.profile
         with warnings.catch_warnings(record=True) as caught:

@@ -65,10 +65,8 @@ def with_factor_inputs(
     inputs: Sequence[Input], populations: Sequence[Population], connections: Sequence[Connection]
 ) -> tuple[Input, ...]:
     """A third factor that nothing supplies becomes a further input."""
-    sizes, result = (
-        {p.name: p.size for p in populations},
-        {source.name: source for source in inputs},
-    )
+    sizes = {p.name: p.size for p in populations}
+    result = {source.name: source for source in inputs}
     for c in connections:
         for factor in c.rule.factors if c.rule else ():
             if (name := c.factors[factor.name].name) not in sizes:

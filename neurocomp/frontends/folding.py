@@ -48,10 +48,8 @@ def _as_map(matrix: Matrix, channels: int) -> tuple[np.ndarray | None, np.ndarra
     counts = np.diff(matrix.indptr)
     if counts.max() > 1:
         return None
-    channel, values = (
-        matrix.indices // (matrix.shape[1] // channels),
-        matrix.data.astype(np.float32),
-    )
+    channel = matrix.indices // (matrix.shape[1] // channels)
+    values = matrix.data.astype(np.float32)
     factors = np.zeros(channels, np.float32)
     factors[channel] = values
     if not np.array_equal(factors[channel], values):

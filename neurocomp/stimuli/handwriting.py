@@ -10,6 +10,7 @@ import numpy as np
 
 from neurocomp.data import Stream, read_array, regular
 from neurocomp.errors import NeurocompError
+from neurocomp.storage import PathLike
 
 _CLASSES = 10
 _BATCH = 10_000
@@ -38,7 +39,7 @@ class Digits(NamedTuple):
 
 
 @cache
-def digits(folder: Path | None = None, full: bool = False) -> tuple[Digits, Digits]:
+def digits(folder: PathLike | None = None, full: bool = False) -> tuple[Digits, Digits]:
     """The training set and the test set."""
     if folder is None:
         from sklearn.datasets import load_digits
@@ -49,7 +50,7 @@ def digits(folder: Path | None = None, full: bool = False) -> tuple[Digits, Digi
     else:
         counts = (None, None) if full else _SOME_MNIST
         training, test = (
-            _mnist(folder, *part) for part in zip(("train", "t10k"), counts, strict=True)
+            _mnist(Path(folder), *part) for part in zip(("train", "t10k"), counts, strict=True)
         )
     return training, test
 

@@ -87,10 +87,8 @@ def _along(
 ) -> np.ndarray:
     """Windows that follow `paths`, [frames, count, 2], read between pixels by straight lines."""
     paths = paths - paths.min(axis=0)
-    reach, chosen = (
-        paths.max(axis=0).astype(int) + size + 1,
-        rng.integers(len(images), size=paths.shape[1]),
-    )
+    reach = paths.max(axis=0).astype(int) + size + 1
+    chosen = rng.integers(len(images), size=paths.shape[1])
     cut = np.empty((*paths.shape[:2], size, size), np.float32)
     for number, image in enumerate(images):
         own = chosen == number

@@ -95,3 +95,10 @@ def test_a_run_that_proves_nothing_is_refused():
         echo((1, 1, np.nan)).run()
     with pytest.raises(nc.NeurocompError, match="never calls trial.compile"):
         replace(echo(()), run_once=lambda trial: Run({"value": 1}, print)).run()
+
+
+def test_a_misspelt_experiment_or_arm_is_named():
+    with pytest.raises(nc.NeurocompError, match="Did you mean 'pair-stdp'"):
+        nc.experiments.load("pair_stdp")
+    with pytest.raises(nc.NeurocompError, match="unknown arm 'Float'"):
+        echo((1, 1, 0)).arm("Float")

@@ -54,7 +54,7 @@ def test_movies_pan_at_their_speed_and_saccades_jump():
 
 def test_a_folder_without_mnist_is_named(tmp_path):
     with pytest.raises(nc.NeurocompError, match="has no MNIST file train-images"):
-        S.digits(tmp_path)
+        S.digits(str(tmp_path))
     for kind in ("images-idx3", "labels-idx1"):
         (tmp_path / f"train-{kind}-ubyte.gz").write_bytes(
             gzip.compress(b"\0\0\x08\x01\0\0\0\x01\x05")

@@ -249,3 +249,21 @@ def test_a_torch_loop_that_forgets_its_factors_is_told():
             learner.step(rewards=1)
         with pytest.raises(nc.NeurocompError, match=r"Call learner.step\(reward=...\)"):
             model(x)
+
+
+def test_a_refused_learner_leaves_no_hook_on_the_model():
+    class Shared(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.fc, self.lif = nn.Linear(3, 3), snn.Leaky(0.9)
+            self.last = snn.Leaky(0.9, init_hidden=True)
+
+        def forward(self, x, first, second):
+            spikes, first = self.lif(self.fc(x), first)
+            spikes, second = self.lif(spikes, second)
+            return self.last(spikes), first, second
+
+    nc.attach((model := Shared()).fc, RULES["stdp"])
+    with pytest.raises(nc.NeurocompError, match="serves several layers"):
+        nc.Learner(model, tuple(torch.zeros(2, 3) for _ in range(3)))
+    assert not model.fc._forward_hooks

@@ -87,10 +87,8 @@ def stimuli(epochs: int, inputs: int, rng: np.random.Generator) -> dict[str, np.
 
 
 def run_once(trial: Trial) -> Run:
-    rng, (inputs, hidden, epochs, rate) = (
-        trial.rng,
-        trial.size((16, 16, 170, 0.16), (60, 60, 400, 0.08)),
-    )
+    rng = trial.rng
+    inputs, hidden, epochs, rate = trial.size((16, 16, 170, 0.16), (60, 60, 400, 0.08))
     start = network(inputs, hidden, rate, "clock" if trial.is_control else "output", rng)
     naive = trial.compile(start, stimuli(2, inputs, rng))
     training = trial.run(naive, stimuli(epochs, inputs, rng), learn=True, summed=True)

@@ -81,10 +81,8 @@ def run_once(trial: Trial) -> Run:
     result = trial.run(model, patterns(trial.size(4000, 16_000), rng)[0], learn=True, summed=True)
     unseen, is_present = patterns(500, rng)
     fired = trial.run(result.model, unseen).output[-1]
-    likeness, detection = (
-        correlations(BARS, result.weights["q"]),
-        correlations(is_present.T, fired.T),
-    )
+    likeness = correlations(BARS, result.weights["q"])
+    detection = correlations(is_present.T, fired.T)
     order = likeness.argmax(axis=0).argsort()
 
     def draw(fields: Axes, matrix: Axes) -> None:

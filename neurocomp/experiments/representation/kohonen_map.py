@@ -51,7 +51,7 @@ def sheet(start: np.ndarray, reach: float) -> nc.Network:
     from scipy.spatial.distance import cdist
 
     circuit, (side, _, features) = nc.Circuit(), start.shape
-    cells = circuit.population("cells", side**2, matcher(features=features, reach=reach))
+    cells = circuit.population("cells", side**2, matcher(features, reach))
     tonic, to_all = circuit.input("tonic", 1), np.ones((side**2, 1))
     for k, weights in enumerate(start.reshape(-1, features, 1).swapaxes(0, 1)):
         feature, rule = circuit.input(name := f"feature{k}", 1), toward_feature()

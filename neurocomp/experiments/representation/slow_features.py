@@ -48,10 +48,8 @@ def symmetric_stdp(
 def network(rng: np.random.Generator) -> nc.Network:
     circuit, weights = nc.Circuit(), rng.uniform(-0.4, 0.4, (2, 1, SIGNALS))
     slow_layer(circuit, "rate", circuit.input("signals", SIGNALS), weights[0], rate=0.02, bound=2)
-    cell, spikes = (
-        circuit.population("stdp", 1, linear_poisson()),
-        circuit.input("spikes", 2 * SIGNALS),
-    )
+    cell = circuit.population("stdp", 1, linear_poisson())
+    spikes = circuit.input("spikes", 2 * SIGNALS)
     circuit.connect(spikes, cell, np.hstack([weights[1], -weights[1]]), rule=symmetric_stdp())
     circuit.output(cell)
     return circuit.build()

@@ -161,10 +161,8 @@ def drive(
     keeps_values: bool,
 ) -> tuple[Tracer, Any]:
     """Show the model `x`, each [T, B, size]. Returns what it returned, as a list if by steps."""
-    tracer, positions = (
-        Tracer(model, keeps_values),
-        example.inputs(set(dict(model.named_modules()))),
-    )
+    tracer = Tracer(model, keeps_values)
+    positions = example.inputs(set(dict(model.named_modules())))
     calls: list[dict[int, torch.Tensor]] = [{} for _ in range(layout.steps)]
     for name, values in x.items():
         numbers = tracer.history.add(Given(name, values.shape), values.shape)

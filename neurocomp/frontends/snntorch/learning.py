@@ -55,14 +55,15 @@ class Learner:
         modules, network = dict(self._model.named_modules()), found.network
         self._rules = [_Rule(network, c, modules[c.name]) for c in network.connections if c.rule]
         require(self._rules, "the model has no rule; see nc.attach")
+        for name in (name for rule in self._rules for name in rule.populations):
+            require(
+                list(found.neurons.values()).count(found.neurons[name]) == 1,
+                f"{name}: its module serves several layers, so its rule cannot tell them apart",
+            )
         self._hooks = []
         for rule in self._rules:
             self._hooks.append(rule.layer.register_forward_hook(rule.on_layer))
             for name in rule.populations:
-                require(
-                    list(found.neurons.values()).count(found.neurons[name]) == 1,
-                    f"{name}: its module serves several layers, so its rule cannot tell them apart",
-                )
                 hook = rule.on_neuron(name)
                 self._hooks.append(found.neurons[name].register_forward_hook(hook))
 
@@ -99,10 +100,8 @@ class _Rule:
     def __init__(self, network: Network, c: Connection, layer: Any) -> None:
         assert c.rule and attachment_of(layer)
         self.name, self.layer, self._rule = c.name, layer, c.rule.plasticity
-        sources, self._sizes = (
-            network.readings(c),
-            {"shared": 1, "pre": network.sizes[c.source], "post": network.sizes[c.target]},
-        )
+        sources = network.readings(c)
+        self._sizes = {"shared": 1, "pre": network.sizes[c.source], "post": network.sizes[c.target]}
         self._arriving = [key for key in sources if key in ("pre", "pre_activity")]
         others = {key: source for key, source in sources.items() if key not in self._arriving}
         self.inputs = {
@@ -137,7 +136,7 @@ class _Rule:
             self._awaited is None,
             f"{self.name}: the model took a step before its rule had finished the last. Call "
             f"learner.step({', '.join(f'{name}=...' for name in self.inputs.values())}) after "
-            f"each.",
+            "each.",
         )
         given = self._tensor(args[0]).reshape(-1, self._sizes["pre"])
         if "pre" in self._arriving:

@@ -9,11 +9,12 @@ import time
 from itertools import pairwise
 
 import numpy as np
-from placement_bound import fewest_cores, fewest_cores_by_chance
+from placement_chance import fewest_cores_by_chance
 
 import neurocomp as nc
 from neurocomp.network import Connection, Input, Output, Population
 from neurocomp.neurons import lif
+from neurocomp.placement.bound import fewest_cores
 from neurocomp.placement.check import usage
 from neurocomp.storage import sealed
 from neurocomp.wiring import DENSE, Windows, Wiring

@@ -4,18 +4,20 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from neurocomp.errors import require
 from neurocomp.placement.model import (
     RESOURCES,
     Bundle,
     accumulators,
+    available_cores,
+    incidence,
     bundles_by_layer,
     core_of,
     limits_of,
     neuron_bytes,
 )
+from neurocomp.placement.storages import allowed_storages
 from neurocomp.program import Placement, Program
 
 
@@ -29,13 +31,6 @@ def _placement(program: Program) -> Placement:
     return program.placement
 
 
-def _has(cores: np.ndarray, things: np.ndarray, shape: tuple[int, int]) -> Any:
-    """The sparse matrix that says which core has which thing. -1 is no thing."""
-    kept = things >= 0
-    places = cores[kept].astype(np.int32), things[kept].astype(np.int32)
-    return sparse.csr_array((np.ones(kept.sum(), bool), places), shape)
-
-
 def axons(program: Program) -> Iterator[tuple[Bundle, np.ndarray, Any]]:
     """Each bundle, the core of each of its ports, and which core has which of its axons."""
     placement = _placement(program)
@@ -43,7 +38,7 @@ def axons(program: Program) -> Iterator[tuple[Bundle, np.ndarray, Any]]:
         cores = np.tile(placement.cores[name], program.layer(name).dendrites)
         for bundle in bundles:
             field, lines = bundle.fields
-            yield bundle, cores, _has(cores, field, (len(placement.sites), lines.shape[0])) @ lines
+            yield bundle, cores, incidence(cores, field, (len(placement.sites), lines.shape[0])) @ lines
 
 
 def usage(program: Program) -> tuple[dict[str, np.ndarray], dict[str, float]]:
@@ -68,7 +63,7 @@ def usage(program: Program) -> tuple[dict[str, np.ndarray], dict[str, float]]:
         if shared.any():
             by_filter = np.zeros(bundle.filters.max() + 2)
             by_filter[bundle.filters] = shared
-            weights += _has(cores, bundle.filters, (count, len(by_filter))) @ by_filter
+            weights += incidence(cores, bundle.filters, (count, len(by_filter))) @ by_filter
         used["input_axons"] += inputs
         used["synapse_bytes"] += weights
         add_bytes(target, weights + inputs * axon_bytes)
@@ -89,14 +84,18 @@ def usage(program: Program) -> tuple[dict[str, np.ndarray], dict[str, float]]:
 
 
 def check_placement(program: Program) -> None:
-    used, system, sites = usage(program)[0], program.profile.system, _placement(program).sites
-    assert system
+    for synapses, storage in zip(program.synapses, _placement(program).storage, strict=True):
+        require(
+            storage in allowed_storages(program, synapses),
+            f"the synapses into {synapses.target} cannot have {storage} storage",
+        )
+    used, sites = usage(program)[0], _placement(program).sites
     for (key, by_core), limit in zip(used.items(), limits_of(core_of(program)), strict=True):
         require(
             by_core.max() <= limit + 1e-6,
             f"core {by_core.argmax()} uses {by_core.max():,.0f} of {limit:,.0f} (core.{key})",
         )
     require(
-        len(np.unique(sites)) == len(sites) and sites.max() < system.chips * system.cores_per_chip,
+        len(np.unique(sites)) == len(sites) and sites.max() < available_cores(program),
         "two cores have one site, or one lies outside the system",
     )

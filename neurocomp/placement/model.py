@@ -24,10 +24,46 @@ RESOURCES = (
     "accumulators",
     "neuron_settings",
 )
+NEURONS, SYNAPSES, BYTES, INPUTS, OUTPUTS, ACCUMULATORS, SETTINGS = range(len(RESOURCES))
 
 
 def limits_of(core: CoreLimits) -> np.ndarray:
     return np.array([getattr(core, key) for key in RESOURCES], float)
+
+
+def amounts(
+    core: CoreLimits,
+    neurons: Any = 0,
+    weights: Any = 0,
+    states: Any = 0,
+    inputs: Any = 0,
+    outputs: Any = 0,
+    sums: Any = 0,
+    settings: Any = 0,
+) -> np.ndarray:
+    """[resource, ...]. `weights` and `states` are bytes."""
+    total = weights + states + core.axon_bytes * (inputs + outputs)
+    rows = neurons, weights, total, inputs, outputs, sums, settings
+    table = np.empty((len(rows), *np.shape(total)))
+    for resource, row in enumerate(rows):
+        table[resource] = row
+    return table
+
+
+def incidence(owners: np.ndarray, things: np.ndarray, shape: tuple[int, int]) -> Any:
+    """The sparse matrix that says who has which thing. -1 is no thing."""
+    kept = things >= 0
+    places = owners[kept].astype(np.int32), things[kept].astype(np.int32)
+    return sparse.csr_array((np.ones(kept.sum(), bool), places), shape)
+
+
+def system_of(program: Program) -> System:
+    assert program.profile.system
+    return program.profile.system
+
+
+def available_cores(program: Program) -> int:
+    return system_of(program).chips * system_of(program).cores_per_chip
 
 
 def core_of(program: Program) -> CoreLimits:
@@ -55,33 +91,6 @@ def learning_bits(synapses: Synapses, side: str) -> int:
     return sum(8 * math.ceil(int(word.high - word.low).bit_length() / 8) for word in words)
 
 
-def choose_storage(program: Program, synapses: Synapses) -> Storage:
-    """Whichever takes the fewest bits. Weights that learn need a place even while they are zero."""
-    wiring, mantissas = program.wiring(synapses), synapses.mantissas
-    if synapses.rule:
-        can_share = program.profile.synapse.shared_kernels and not learning_bits(
-            synapses, "synapse"
-        )
-        return (
-            "shared"
-            if wiring.windows and can_share
-            else "sparse"
-            if wiring.kind == "sparse"
-            else "dense"
-        )
-    ports, used = program.layer(synapses.target).ports, int(np.count_nonzero(mantissas))
-    if wiring.kind == "sparse":
-        counts: dict[Storage, float] = {"dense": ports * program.sources(synapses), "sparse": used}
-    else:
-        repeats = np.count_nonzero(wiring.filters(mantissas) >= 0) / len(mantissas)
-        counts = {"dense": mantissas.size * repeats, "sparse": used * repeats}
-        if wiring.windows and program.profile.synapse.shared_kernels and repeats > 1:
-            counts["shared"] = mantissas.size
-    return min(
-        counts, key=lambda storage: counts[storage] * synapse_bits(program, synapses, storage)
-    )
-
-
 @dataclass(eq=False)
 class Bundle:
     """Synapses that share their input axons.
@@ -97,14 +106,17 @@ class Bundle:
     def first(self) -> Synapses:
         return self.parts[0][0]
 
+    @property
+    def is_sparse(self) -> bool:
+        return all(storage == "sparse" for _, storage in self.parts)
+
     @cached_property
     def fields(self) -> tuple[np.ndarray, Any]:
         """Each port's field or -1, and a sparse matrix with the axons of each field."""
         synapses = self.first
         wiring, mantissas = self.program.wiring(synapses), synapses.mantissas
         ports, sources = self.program.layer(synapses.target).ports, self.program.sources(synapses)
-        is_sparse = all(storage == "sparse" for _, storage in self.parts)
-        if wiring.starts is not None and is_sparse:
+        if wiring.starts is not None and self.is_sparse:
             entries = np.ones(mantissas.size, bool), wiring.sources, _narrow(wiring.starts)
             return np.arange(ports), sparse.csr_array(entries, (ports, sources))
         if wiring.starts is not None:
@@ -120,7 +132,7 @@ class Bundle:
             entries = np.ones(starts[-1], bool), by_field[by_field >= 0], _narrow(starts)
             field = rows // (outputs // wiring.groups) * places + rows % places
             return np.where(rows < 0, -1, field), sparse.csr_array(entries, (len(by_field), lines))
-        if is_sparse:
+        if self.is_sparse:
             return rows, sparse.csr_array(
                 np.any([part.mantissas for part, _ in self.parts], axis=0)
             )
@@ -135,7 +147,7 @@ class Bundle:
     def filters(self) -> np.ndarray:
         return self.program.wiring(self.first).filters(self.first.mantissas)
 
-    def stored(self, synapses: Synapses, storage: Storage) -> np.ndarray:
+    def _stored(self, synapses: Synapses, storage: Storage) -> np.ndarray:
         """For each port, how many synapses its filter has in memory."""
         wiring, mantissas = self.program.wiring(synapses), synapses.mantissas
         if wiring.starts is not None:
@@ -159,7 +171,7 @@ class Bundle:
         own, shared = np.zeros((2, self.program.layer(self.first.target).ports))
         for synapses, storage in self.parts:
             size = (
-                self.stored(synapses, storage) * synapse_bits(self.program, synapses, storage) / 8
+                self._stored(synapses, storage) * synapse_bits(self.program, synapses, storage) / 8
             )
             own, shared = (own, shared + size) if storage == "shared" else (own + size, shared)
         return own + self._trace_bytes("post"), shared
@@ -201,6 +213,13 @@ def neuron_bytes(program: Program, layer: Layer, bundles: list[Bundle]) -> float
     words = len(layer.neuron.states) + sum(bool(np.ptp(v)) for v in layer.parameters.values())
     sums = accumulators(layer, bundles) * limits.synapse.accumulator_bits
     return (words * limits.neuron.state_bits + sums) / 8
+
+
+def setting_of_neuron(layer: Layer) -> np.ndarray:
+    settings = np.zeros(layer.size, int)
+    for number, group in enumerate(layer.groups):
+        settings[group] = number
+    return settings
 
 
 def count_chips(sites: np.ndarray, system: System) -> int:

@@ -4,14 +4,21 @@ A neuron needs an output axon for each core that it reaches, so its targets are 
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 
-from neurocomp.errors import UnsupportedError
 from neurocomp.placement.model import (
-    RESOURCES,
+    BYTES,
+    INPUTS,
+    NEURONS,
+    OUTPUTS,
+    SYNAPSES,
+    amounts,
+    bundles_by_layer,
+    setting_of_neuron,
     Bundle,
     accumulators,
     core_of,
@@ -20,18 +27,20 @@ from neurocomp.placement.model import (
 )
 from neurocomp.placement.orders import MOST_REORDERED, Run, best_order, main_bundle
 from neurocomp.program import Layer, Program
+from neurocomp.placement.storages import Storages
 
-_NEURONS, _SYNAPSES, _BYTES, _INPUTS, _OUTPUTS, _ACCUMULATORS, _SETTINGS = range(len(RESOURCES))
+# Of a core's memory and input axons, for a layer that others may join. Small networks try each.
+_SHARES = (0.98, 0.95, 0.85, 0.7)
+_MOST_REPACKED = 512  # cores
 _OPEN_CORES = 512  # how many of the latest a new layer tries to share
 _TRIAL_CORES = 64  # how many an order is judged by
 _FEWEST_GATHERED = 16  # cores; below that it seldom saves one
 _ROUNDS = 24
 _SLIVER = 0.06  # of what an empty core takes of a layer
-_WAYS_OUT = {
-    "input_axons": "Pool before this layer, or prune its weights",
-    "output_axons": "Make the layers that it feeds smaller or sparser",
-    "accumulators": "Use shorter delays or smaller pools",
-}
+
+
+class _DeadEnd(Exception):
+    """As the layers have been stored and cut so far, a neuron fits no core."""
 
 
 def _is_first(numbers: np.ndarray, scratch: np.ndarray) -> np.ndarray:
@@ -41,21 +50,19 @@ def _is_first(numbers: np.ndarray, scratch: np.ndarray) -> np.ndarray:
     return np.asarray((scratch[numbers] == places) & (numbers >= 0))
 
 
-class LayerDemand:
+class _Demand:
     """What a run of a layer's neurons takes of a core."""
 
     def __init__(self, program: Program, layer: Layer, bundles: list[Bundle]) -> None:
-        self.layer, self.bundles, self.axon_bytes = layer, bundles, core_of(program).axon_bytes
-        self.shape, self.limits = program.network.shape(layer.name), limits_of(core_of(program))
+        self.layer, self.bundles, self.core = layer, bundles, core_of(program)
+        self.shape, self.limits = program.network.shape(layer.name), limits_of(self.core)
         self.fan_out = np.zeros(layer.size)
         self.order: np.ndarray | None = None
         self._accumulators = accumulators(layer, bundles)
         self._bytes = neuron_bytes(program, layer, bundles)
         sources = {bundle.first.source for bundle in bundles}
         self._senders = sum(x.size for x in program.layers if x.name in sources)
-        self._group = np.zeros(layer.size, int)
-        for number, group in enumerate(layer.groups):
-            self._group[group] = number
+        self._setting = setting_of_neuron(layer)
         sizes = (
             n for bundle in bundles for n in (*bundle.fields[1].shape, len(bundle.first.mantissas))
         )
@@ -79,23 +86,17 @@ class LayerDemand:
 
     def running_total(self, neurons: np.ndarray) -> np.ndarray:
         """[resource, neuron]: what the run takes if it ends with each neuron."""
-        each, ports = np.zeros((len(RESOURCES), len(neurons))), self._ports(neurons)
+        (weights, inputs), ports = np.zeros((2, len(neurons))), self._ports(neurons)
         for bundle in self.bundles:
-            inputs = np.bincount(self.axons(bundle, neurons)[1], minlength=len(neurons))
+            axons = np.bincount(self.axons(bundle, neurons)[1], minlength=len(neurons))
             own, shared = (values[ports] for values in bundle.bytes_by_port)
             if shared.any():
                 own = own + shared * _is_first(bundle.filters[ports], self._scratch)
-            each[_SYNAPSES] += (
-                own.reshape(len(neurons), -1).sum(axis=1) + inputs * bundle.bytes_by_axon
-            )
-            each[_INPUTS] += inputs
-        each[_NEURONS], each[_ACCUMULATORS] = 1, self._accumulators
-        each[_OUTPUTS], each[_SETTINGS] = (
-            self.fan_out[neurons],
-            _is_first(self._group[neurons], self._scratch),
-        )
-        each[_BYTES] = (
-            each[_SYNAPSES] + self._bytes + self.axon_bytes * (each[_INPUTS] + each[_OUTPUTS])
+            weights += own.reshape(len(neurons), -1).sum(axis=1) + axons * bundle.bytes_by_axon
+            inputs += axons
+        outputs, settings = self.fan_out[neurons], _is_first(self._setting[neurons], self._scratch)
+        each = amounts(
+            self.core, 1, weights, self._bytes, inputs, outputs, self._accumulators, settings
         )
         return np.cumsum(each, axis=1)
 
@@ -116,7 +117,7 @@ class LayerDemand:
         if not count:
             count, taken = self.longest_run(neurons[:1], self.limits, 1)
         if not count:
-            raise UnsupportedError(self._too_large(neurons[0], taken))
+            raise _DeadEnd
         return neurons[:count], taken
 
     def runs(self, neurons: np.ndarray, room: np.ndarray) -> Iterator[Run]:
@@ -135,47 +136,56 @@ class LayerDemand:
             return runs
         field, lines = main_bundle(self.bundles).fields
         if (
-            np.argmax(sum(taken for _, taken in runs) / room) != _INPUTS
+            np.argmax(sum(taken for _, taken in runs) / room) != INPUTS
             or lines.shape[0] < self.layer.size
             or lines.nnz > MOST_REORDERED
         ):
             return runs
         from neurocomp.placement.gather import gathered  # Numba is slow to import
 
-        heard, axons = lines[field[: self.layer.size]], room[_INPUTS]
+        heard, axons = lines[field[: self.layer.size]], room[INPUTS]
         picked = gathered(neurons, heard, axons, lambda run: self.first_run(run, room, len(run)))
         return min(runs, list(picked), key=len)
-
-    def _too_large(self, neuron: int, taken: np.ndarray) -> str:
-        return "\n  ".join(
-            f"{self.layer.name}: neuron {neuron} alone needs {need:,.0f} {key.replace('_', ' ')}; "
-            f"a core has {limit:,.0f} (core.{key}). {_WAYS_OUT.get(key, _WAYS_OUT['input_axons'])}."
-            for key, need, limit in zip(RESOURCES, taken, self.limits, strict=True)
-            if need > limit
-        )
 
     def score(self, order: np.ndarray) -> float:
         """How near its first cores, and their sources', come to having all the neurons they may."""
         placed, cores, fill, inputs = 0, 0, 1.0, 0.0
         for run, taken in islice(self.runs(order, self.limits), _TRIAL_CORES):
             placed, cores, fill = placed + len(run), cores + 1, (taken / self.limits).max()
-            inputs += taken[_INPUTS]
+            inputs += taken[INPUTS]
         if cores == 1:
             return 1.0
         # Each input axon from a layer is an output axon there, which may take more cores than the
         # neurons that send on them.
-        senders = self._senders * placed / self.layer.size / self.limits[_NEURONS]
-        extra = max(inputs / self.limits[_OUTPUTS] - senders, 0) if senders else 0
-        return float(placed / (cores - 1 + fill + extra) / self.limits[_NEURONS])
+        senders = self._senders * placed / self.layer.size / self.limits[NEURONS]
+        extra = max(inputs / self.limits[OUTPUTS] - senders, 0) if senders else 0
+        return float(placed / (cores - 1 + fill + extra) / self.limits[NEURONS])
 
 
 @dataclass
-class Packing:
+class _Packing:
     cores: dict[str, np.ndarray] = field(default_factory=dict)
     used: list[np.ndarray] = field(default_factory=list)  # by core
 
 
-def pack(demands: dict[str, LayerDemand], share: float) -> Packing:
+def pack(program: Program, storage: Storages) -> np.ndarray | None:
+    """The core of each neuron, layer after layer, however many cores that takes."""
+    bundles, limits = bundles_by_layer(program, storage), limits_of(core_of(program))
+    demands = {x.name: _Demand(program, x, bundles[x.name]) for x in program.layers}
+    try:
+        best = _pack_to(demands, 1.0)
+    except _DeadEnd:
+        return None
+    with suppress(_DeadEnd):  # more cores for one layer may leave another short of axons
+        for share in _SHARES:
+            needed = np.ceil(np.sum(best.used, axis=0) / limits).max()
+            if needed < len(best.used) <= _MOST_REPACKED and len(demands) > 1:
+                best = min(best, _pack_to(demands, share), key=lambda packing: len(packing.used))
+    # Numbered from the input on, which is where a system's host is.
+    return len(best.used) - 1 - np.concatenate([best.cores[name] for name in demands])
+
+
+def _pack_to(demands: dict[str, _Demand], share: float) -> _Packing:
     """New cores are filled to `share` of their memory and input axons, for the layers to come."""
     from_later = {name: np.zeros(demand.layer.size) for name, demand in demands.items()}
     # What a layer reaches through feedback is known only once it is placed, so that is repeated.
@@ -184,17 +194,13 @@ def pack(demands: dict[str, LayerDemand], share: float) -> Packing:
         if _holds(demands, packing, from_later, measured):
             return packing
         from_later = {name: np.maximum(from_later[name], measured[name]) for name in demands}
-    names = ", ".join(name for name in demands if from_later[name].any())
-    raise UnsupportedError(
-        f"{names}: its feedback needs more output axons than its cores have (core.output_axons). "
-        f"{_WAYS_OUT['output_axons']}."
-    )
+    raise _DeadEnd
 
 
 def _pack_once(
-    demands: dict[str, LayerDemand], assumed: dict[str, np.ndarray], share: float
-) -> tuple[Packing, dict[str, np.ndarray]]:
-    packing, problems = Packing(), []
+    demands: dict[str, _Demand], assumed: dict[str, np.ndarray], share: float
+) -> tuple[_Packing, dict[str, np.ndarray]]:
+    packing = _Packing()
     through_feedback = {name: np.zeros_like(values) for name, values in assumed.items()}
     for name, demand in demands.items():
         demand.fan_out = assumed[name].copy()
@@ -205,26 +211,21 @@ def _pack_once(
             for bundle in demand.bundles
             if bundle.first.source in demands
         }
-        try:
-            for core, run in _fill(demand, packing.used, share if position else 1.0):
-                cores[run] = core
-                for bundle, counts in reached.items():
-                    counts[demand.axons(bundle, run)[0]] += 1
-        except UnsupportedError as error:
-            problems.append(str(error))
+        for core, run in _fill(demand, packing.used, share if position else 1.0):
+            cores[run] = core
+            for bundle, counts in reached.items():
+                counts[demand.axons(bundle, run)[0]] += 1
         for bundle, counts in reached.items():
             source = str(bundle.first.source)
             fan_out = (
                 through_feedback[source] if source in packing.cores else demands[source].fan_out
             )
             fan_out += counts[bundle.axon_of_source]
-    if problems:
-        raise UnsupportedError("\n  ".join(problems[::-1]))
     return packing, through_feedback
 
 
 def _fill(
-    demand: LayerDemand, used: list[np.ndarray], share: float
+    demand: _Demand, used: list[np.ndarray], share: float
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Each core that gets a run of the layer: first those that have room left, then new ones."""
     if demand.order is None:
@@ -240,15 +241,15 @@ def _fill(
             yield core, neurons[:count]
             neurons = neurons[count:]
     room = demand.limits.copy()
-    room[[_SYNAPSES, _BYTES, _INPUTS]] *= share
+    room[[SYNAPSES, BYTES, INPUTS]] *= share
     for run, taken in demand.fewest_runs(neurons, room):
         used.append(taken)
         yield len(used) - 1, run
 
 
 def _holds(
-    demands: dict[str, LayerDemand],
-    packing: Packing,
+    demands: dict[str, _Demand],
+    packing: _Packing,
     assumed: dict[str, np.ndarray],
     measured: dict[str, np.ndarray],
 ) -> bool:
@@ -256,6 +257,5 @@ def _holds(
     used, any_demand = np.array(packing.used), next(iter(demands.values()))
     for name, cores in packing.cores.items():
         extra = np.bincount(cores, measured[name] - assumed[name], len(used))
-        used[:, _OUTPUTS] += extra
-        used[:, _BYTES] += extra * any_demand.axon_bytes
+        used += amounts(any_demand.core, outputs=extra).T
     return bool((used <= any_demand.limits).all())

@@ -10,12 +10,14 @@ import torch
 from torch import nn
 
 import neurocomp as nc
+from neurocomp.placement.bound import Bound, fewest_cores
+from neurocomp.placement.needs import Needs
 from neurocomp.placement.check import check_placement, usage
 from neurocomp.placement.model import RESOURCES
 from neurocomp.placement.placer import traffic
 from support import Chain, changed, one_layer, thorough
 
-BOUND = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "placement_bound.py"))
+CHANCE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "placement_chance.py"))
 
 
 def convolutional(*layers, shape=(2, 10, 10)):
@@ -131,7 +133,7 @@ def test_layers_short_of_different_axons_come_near_the_neurons_bound():
     channels = itertools.pairwise([3, 64, 128, 128])
     layers = (nn.Conv2d(a, b, 3, padding=1, bias=False) for a, b in channels)
     program = nc.compile(convolutional(*layers, shape=(3, 32, 32)), "loihi2")
-    assert BOUND["fewest_cores"](program) == 40 and len(program.placement.sites) <= 46
+    assert fewest_cores(program) == 40 and len(program.placement.sites) <= 46
 
 
 def scattered(size, fan_in, rng):
@@ -150,7 +152,7 @@ def test_a_random_layers_neurons_are_gathered_by_their_axons(monkeypatch):
     pooled = nc.compile(network, chip)
     monkeypatch.setattr("neurocomp.placement.packing._FEWEST_GATHERED", 1000)
     cores = [len(x.placement.sites) for x in (program, pooled, nc.compile(network, chip))]
-    assert BOUND["fewest_cores"](program) <= cores[0] <= cores[1] < 0.9 * cores[2]
+    assert fewest_cores(program) <= cores[0] <= cores[1] < 0.9 * cores[2]
 
 
 def partitions(count):
@@ -191,8 +193,9 @@ def test_no_placement_takes_less_than_the_bound(kind, seed):
         used = usage(program.with_placement(placement))[0]
         if all(used[key].max() <= getattr(program.profile.core, key) for key in RESOURCES):
             fitting.append(used)
-    assert BOUND["fewest_cores"](program) <= min(len(used["neurons"]) for used in fitting)
-    for key, least in BOUND["least_usage"](program).items():
+    assert fewest_cores(program) <= min(len(used["neurons"]) for used in fitting)
+    needs = Needs(program)
+    for key, least in zip(RESOURCES, Bound(needs, needs.any_storage).totals, strict=True):
         assert least <= min(used[key].sum() for used in fitting) + 1e-6, key
 
 
@@ -202,11 +205,11 @@ def test_the_bound_counts_the_axons_that_neurons_cannot_share():
     for line in range(57):
         weights[line, (line + np.array([0, 1, 3, 13, 32, 36, 43, 52])) % 57] = 0.3
     program = nc.compile(one_layer(weights).network(), changed(core={"input_axons": 8}))
-    assert len(program.placement.sites) == 57 and BOUND["fewest_cores"](program) == 56
+    assert len(program.placement.sites) == 57 and fewest_cores(program) == 56
 
 
 def test_the_bound_by_chance_is_passed_no_more_often_than_its_risk():
-    bound = BOUND["fewest_cores_by_chance"](8, 1, 4, 5, risk=0.1)
+    bound = CHANCE["fewest_cores_by_chance"](8, 1, 4, 5, risk=0.1)
     rng, ways, passed = np.random.default_rng(0), partitions(8), 0
     holds = (ways[:, None] == np.arange(8)[:, None]).astype(float)  # [way, core, neuron]
     for _ in range(50):

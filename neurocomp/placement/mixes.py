@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
 from neurocomp.placement.exact import Impossible
 from neurocomp.placement.kinds import Kinds
-from neurocomp.placement.model import NEURONS
 
-_MARGIN = 1e-5  # well above the solver's tolerances
+_MARGIN = 1e-4  # well above the solver's tolerances
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class _Outline:
 
     kinds: Kinds
     sizes: np.ndarray  # by layer
+    most: np.ndarray  # by layer, on a core
     own: np.ndarray  # [layer, resource]
     fan_out: np.ndarray  # by layer, at least
     layers: np.ndarray  # by step
@@ -36,9 +37,6 @@ class _Outline:
     def costs(self, fan_out: np.ndarray) -> np.ndarray:
         """[layer and step, resource]"""
         return np.vstack([self.own + np.outer(fan_out, self.kinds.output_axon), self.common])
-
-    def with_steps(self, held: np.ndarray) -> np.ndarray:
-        return np.hstack([held, held[..., self.layers] > self.spared])
 
 
 def _outline(kinds: Kinds) -> _Outline:
@@ -64,45 +62,53 @@ def _outline(kinds: Kinds) -> _Outline:
             common, feeds = so_far
     layers, all_spared, common, feeds = map(np.array, zip(*steps, strict=True))
     fan_out = least(kinds.feeds @ np.ceil(users / most[layer_of]))
-    return _Outline(kinds, sizes, own, fan_out, layers, all_spared, common, feeds.T)
+    return _Outline(kinds, sizes, most, own, fan_out, layers, all_spared, common, feeds.T)
 
 
 def rule_out(kinds: Kinds, cores: int, deadline: float) -> Iterator[None]:
     """Raises `Impossible` if it can, and pauses after each step of the work.
 
-    A layer's fan-out both limits the mixes and follows from them, so its range is halved until it
-    agrees with them. Mixes must fit with the low end, and must not give more than the high end.
+    The number of cores with each step is whole, and it decides the fan-outs that the mixes must
+    fit with. So its range is split until the linear program agrees, or no range is left.
     """
     outline = _outline(kinds)
-    count = len(outline.sizes)
-    mixes = np.zeros((0, count + len(outline.layers)))
-    ranges = [(outline.fan_out, np.maximum(outline.feeds.sum(axis=1) * cores, outline.fan_out))]
+    count, steps = outline.feeds.shape
+    # What a mix gives: neurons, and steps towards the low end of their range and the high one.
+    gives = block_diag(np.eye(count), np.vstack([np.eye(steps), -np.eye(steps)]))
+    fewest = np.ceil(outline.sizes / outline.most)[outline.layers] * (outline.spared == 0)
+    mixes, ranges = np.zeros((0, count + steps)), [(fewest, np.full(steps, float(cores)))]
     while ranges:
         yield
         low, high = ranges[-1]
-        usable = mixes[(mixes @ outline.costs(low) <= kinds.limits).all(axis=1)]
-        # Rows: each layer's neurons are held, and its fan-out is kept. The last column is a mix
-        # that holds everything and is too dear.
-        given = np.vstack([usable[:, :count].T, -outline.feeds @ usable[:, count:].T])
-        wanted = np.concatenate([outline.sizes, -high])
-        given = np.column_stack([given, np.maximum(wanted, 0)])
+        fan_out = np.maximum(outline.fan_out, outline.feeds @ low)
+        usable = mixes[(mixes @ outline.costs(fan_out) <= kinds.limits).all(axis=1)]
+        wanted = np.concatenate([outline.sizes, low, -high])
+        # The last column gives all that is wanted, for more cores than there are.
+        given = np.column_stack([gives @ usable.T, np.maximum(wanted, 0)])
         plan = linprog(np.append(np.ones(len(usable)), 4 * cores + 4), -given, -wanted)
         if not plan.success:
             return
-        if plan.fun <= cores * (1 + _MARGIN) and plan.x[-1] < _MARGIN:
-            fan_out = np.ceil(-given[count:] @ plan.x - _MARGIN)
-            if (fan_out <= low).all():
+        if plan.fun <= cores + _MARGIN and plan.x[-1] < _MARGIN:
+            taken = plan.x[:-1] @ usable[:, count:]
+            whole = np.ceil(taken - _MARGIN)
+            is_uncounted = (outline.feeds @ whole > fan_out) @ outline.feeds * (whole > low) > 0
+            if is_uncounted.any():
+                step, middle = np.argmax(is_uncounted * (whole - low)), (low + whole - 1) // 2
+            elif (whole - taken > _MARGIN).any():
+                step, middle = np.argmax(whole - taken), whole - 1
+            else:
                 return
-            layer = np.arange(count) == np.argmax((fan_out - low) * outline.sizes)
-            middle = (low + fan_out - 1) // 2
-            ranges[-1:] = (np.where(layer, middle + 1, low), high), (low, np.where(layer, middle, high))
+            if not low[step] <= middle[step] < high[step]:  # the solver has tolerances
+                return
+            is_split = np.arange(steps) == step
+            ranges[-1] = np.where(is_split, middle + 1, low), high
+            ranges.append((low, np.where(is_split, middle, high)))
             continue
         prices = np.maximum(-plan.ineqlin.marginals, 0)
-        worth = np.concatenate([prices[:count], -prices[count:] @ outline.feeds])
-        if not (best := _best_mix(outline, low, worth, deadline)):
+        if not (best := _best_mix(outline, fan_out, prices @ gives, deadline)):
             return
         mix, most_worth = best
-        if prices @ wanted > cores * (most_worth + _MARGIN):
+        if prices @ wanted > cores * (most_worth + _MARGIN / 10):
             ranges.pop()
         elif (mixes == mix).all(axis=1).any():
             return
@@ -115,7 +121,7 @@ def _best_mix(
 ) -> tuple[np.ndarray, float] | None:
     """And what no mix is worth more than."""
     count, steps = outline.feeds.shape
-    most = np.minimum(outline.sizes, outline.kinds.limits[NEURONS])
+    most = outline.most
     needed = np.hstack([np.eye(count)[outline.layers], -np.diag(most[outline.layers])])
     result = milp(
         -worth,
@@ -129,4 +135,4 @@ def _best_mix(
     )
     if not result.success:
         return None
-    return outline.with_steps(np.rint(result.x[:count])), -result.mip_dual_bound
+    return np.rint(result.x), -result.mip_dual_bound

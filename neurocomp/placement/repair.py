@@ -9,7 +9,12 @@ from neurocomp.jit import cached
 from neurocomp.placement.kinds import Kinds
 
 _THRIFT = 0.05  # what a full core costs, where one that is filled twice over costs 1 more
-_COOLING = 30.0  # the first temperature over the last
+_ROUNDING = 1e-9
+_COOLING = 20.0  # the first temperature over the last
+_GROWTH, _HEAVIEST = 1.1, 1000.0  # of a weight
+# Attempts take turns: the first temperature, in neurons, and the work for each lot between changes
+# of the weights. The first suits sparse layers, and the second convolutions.
+_STYLES = (0.15, 200), (0.5, 2000)
 
 
 class _Problem(NamedTuple):
@@ -38,15 +43,15 @@ class _State(NamedTuple):
     users: np.ndarray  # [core, common]
     fan_out: np.ndarray  # by kind
     used: np.ndarray  # [core, resource]
+    weight: np.ndarray  # [core, resource]: what its excess costs
     cost: np.ndarray  # by core
     is_over: np.ndarray  # by core
     is_stale: np.ndarray  # by core
     stale: np.ndarray  # those cores
 
 
-def repair(kinds: Kinds, start: np.ndarray, cores: int, work: float, heat: float) -> np.ndarray | None:
-    """How many of each kind each core holds. `start` is each neuron's first core, and `heat` is
-    the first temperature, in neurons."""
+def repair(kinds: Kinds, start: np.ndarray, cores: int, work: float, attempt: int) -> np.ndarray | None:
+    """How many of each kind each core holds. `start` is each neuron's first core."""
     count, commons = kinds.needs.shape
     lot_starts = np.append(0, np.cumsum(np.minimum(kinds.counts, cores)))
     feeds, kind = kinds.feeds.tocsc(), np.repeat(np.arange(count), np.diff(lot_starts))
@@ -58,13 +63,17 @@ def repair(kinds: Kinds, start: np.ndarray, cores: int, work: float, heat: float
     whole = *[len(kind)] * 3, (cores, count), cores, (cores, commons), count
     state = _State(
         *(np.zeros(shape, np.int32) for shape in whole),
-        *(np.zeros(shape) for shape in ((cores, len(kinds.limits)), cores)),
+        np.zeros((cores, len(kinds.limits))),
+        np.ones((cores, len(kinds.limits))),
+        np.zeros(cores),
         *(np.zeros(cores, np.int32) for _ in range(3)),
     )
     pairs, sizes = np.unique(kinds.of_neuron * cores + start, return_counts=True)
     changes = np.zeros((max(len(pairs), 4 * count), 3), np.int64)
     changes[: len(pairs)] = np.column_stack([*np.divmod(pairs, cores), sizes])
-    _anneal(problem, state, changes, len(pairs), float(work), heat * cores / len(start))
+    heat, period = _STYLES[attempt % len(_STYLES)]
+    schedule = float(work), heat * cores / len(start), float(period * len(kind))
+    _anneal(problem, state, changes, len(pairs), attempt, schedule)
     held = np.zeros((cores, count), np.int32)
     np.add.at(held, (state.core, kind), state.size)
     return held if kinds.fits(held) else None
@@ -73,12 +82,17 @@ def repair(kinds: Kinds, start: np.ndarray, cores: int, work: float, heat: float
 @cached
 @njit(nogil=True)
 def _anneal(
-    problem: _Problem, state: _State, changes: np.ndarray, count: int, work: float, heat: float
+    problem: _Problem, state: _State, changes: np.ndarray, count: int, seed: int, schedule: tuple[float, float, float]
 ) -> None:
-    np.random.seed(int(work) % 2**31)
+    np.random.seed(seed)
+    work, heat, period = schedule
     forth, back = np.int64(1), np.int64(-1)  # as literals, each would be compiled for
     overfull, done = _apply(problem, state, changes, count, forth)[1], 0
+    reweighed = 0
     while overfull and done < work:
+        if done > reweighed + period:
+            reweighed = done
+            _reweigh(state)
         count = _propose(problem, state, changes)
         dearer, more, steps = _apply(problem, state, changes, count, forth)
         done += 20 + steps
@@ -87,6 +101,17 @@ def _anneal(
             overfull += more
         else:
             _apply(problem, state, changes, count, back)
+
+
+@njit(nogil=True)
+def _reweigh(state: _State) -> None:
+    """Or one core would take all the excess: with every axon there, more neurons cost it little."""
+    for core in range(len(state.cost)):
+        for r in range(state.used.shape[1]):
+            old, excess = state.weight[core, r], state.used[core, r] - 1
+            new = min(old * _GROWTH, _HEAVIEST) if excess > _ROUNDING else max(old / _GROWTH, 1.0)
+            state.weight[core, r] = new
+            state.cost[core] += (new - old) * max(excess, 0.0)
 
 
 @njit(nogil=True)
@@ -186,10 +211,10 @@ def _apply(
                         state.is_stale[home], state.stale[stale], stale = 1, home, stale + 1
     dearer, overfull = 0.0, 0
     for index in range(stale):
-        core, excess, fill = state.stale[index], 0.0, 0.0
+        core, cost, is_over = state.stale[index], 0.0, 0
         for r in range(len(axon)):
-            excess, fill = excess + max(used[core, r] - 1, 0.0), fill + used[core, r]
-        cost, is_over = excess + _THRIFT * fill, int(excess > 1e-9)
+            cost += state.weight[core, r] * max(used[core, r] - 1, 0.0) + _THRIFT * used[core, r]
+            is_over |= used[core, r] > 1 + _ROUNDING
         dearer, overfull = dearer + cost - state.cost[core], overfull + is_over - state.is_over[core]
         state.cost[core], state.is_over[core], state.is_stale[core] = cost, is_over, 0
     return dearer, overfull, steps + 3 * stale

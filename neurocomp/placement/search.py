@@ -29,7 +29,6 @@ _FIRST_TURN, _SOLVER_STEP = 0.02, 0.01
 _REPAIR_WORK, _MODEL_SIZE = 1e8, 10_000  # for a second
 _SMALL_MODEL = 300  # it is solved sooner than Numba is loaded
 _MOST_COUNTS = 30_000_000  # of kinds and commons on cores, for a repair
-_HEATS = (0.3, 0.1, 1.0)
 
 _Task = Iterator[float]  # pauses after each turn, with its length; ends once it has nothing to add
 
@@ -176,7 +175,7 @@ class Search:
             start = np.where(rank < cores, rank, cores - 1 - rank % cores)[packed]
         if sum(kinds.needs.shape) * cores > _MOST_COUNTS:
             return None
-        return repair(kinds, start, cores, _REPAIR_WORK * seconds, _HEATS[turn % len(_HEATS)])
+        return repair(kinds, start, cores, _REPAIR_WORK * seconds, turn)
 
 
 def _time_limit() -> float:

@@ -38,7 +38,7 @@ def draw(family: str, rng: np.random.Generator) -> Program:
     """On a chip with some limits scaled down, so that the network takes 2 to 30 cores by them."""
     networks.rng, layers = rng, rng.integers(3, 6)
     if family == "loihi":
-        sizes = np.geomspace(100, 4000, 99).astype(int)
+        sizes = np.geomspace(100, 2500, 99).astype(int)
         network = networks.dense(*map(int, rng.choice(sizes, layers)))
         return nc.compile(network, str(rng.choice(["loihi1", "loihi2"])))
     if family == "tiny":

@@ -41,7 +41,9 @@ class Bound:
         self._most = dict[str, tuple[int, int]]()  # of a layer's neurons on a core, and for what
         self.alone = dict[str, np.ndarray]()  # by layer, [resource, neuron]
         # A layer's output axons follow from its targets, which with feedback come before it.
-        for needs in [*reversed(layers)] * 2:
+        names = list(self._fan_out)
+        has_feedback = any(c.source in names[k:] for k, x in enumerate(layers) for c in x.commons)
+        for needs in layers[::-1] * (1 + has_feedback):
             self._crowd(needs)
 
     def _own(self, needs: LayerNeeds) -> np.ndarray:
@@ -50,14 +52,15 @@ class Bound:
     def _crowd(self, needs: LayerNeeds) -> None:
         """A common is on at least as many cores as the neurons that need it would fill."""
         own, name = self._own(needs), needs.layer.name
-        common = np.sum([np.outer(c.unit, (c.members @ c.sizes)[c.field]) for c in needs.commons], 0)
+        common = np.sum([np.outer(c.unit, c.size_by_neuron) for c in needs.commons], 0)
         self.alone[name], room = own + common, self._limits - common.min(axis=1)
         fitting = (np.cumsum(np.sort(own), axis=1) <= room[:, None]).sum(axis=1)
         most = max(int(fitting.min()), 1)
         self._most[name] = most, int(fitting.argmin())
         if (self.alone[name] > self._limits[:, None]).any():
             return  # there is no placement, and its sources are not to blame
-        shares = np.vstack([own[room > 0] / room[room > 0, None], np.full(own.shape[1], 1 / most)])
+        is_fuller = own.max(axis=1) * most > room
+        shares = [*own[is_fuller] / room[is_fuller, None], np.full(needs.layer.size, 1 / most)]
         for commons in needs.commons:
             by_field = np.column_stack([np.bincount(commons.field, row) for row in shares])
             cores = np.maximum((commons.members.T @ by_field).max(axis=1), self._filled(commons, needs))

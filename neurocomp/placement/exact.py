@@ -21,8 +21,9 @@ def model_size(kinds: Kinds, cores: int) -> int:
     return int(cores * each)
 
 
-def solve(kinds: Kinds, cores: int, seconds: float) -> np.ndarray | None:
-    """How many of each kind each core holds, or None if time ran out.
+def solve(kinds: Kinds, cores: int, seconds: float, plan: np.ndarray | None = None) -> np.ndarray | None:
+    """How many of each kind each core holds, or None if time ran out. A `plan` fixes that for the
+    first cores.
 
     The variables are those numbers, whether each core has each common, and the bits of each kind's
     fan-out. A core's output axons are a product of the first and the last. To keep that linear,
@@ -63,11 +64,12 @@ def solve(kinds: Kinds, cores: int, seconds: float) -> np.ndarray | None:
     matrix = sparse.block_array([blocks for blocks, _ in rows], format="csc")
     # scipy 1.13 passes only 32-bit indices on to HiGHS.
     matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
-    # Cores are alike, so the first n neurons may as well be on the first n cores.
+    # Free cores are alike, so the first n neurons may as well be on the first n of them.
+    fixed = np.zeros((0, count)) if plan is None else plan
     order = np.argsort(kinds.most, kind="stable")
     reach = np.cumsum(kinds.counts[order])[np.argsort(order)]
     highest = [
-        (kinds.most * (np.arange(cores)[:, None] < reach)).ravel(),
+        np.append(fixed, kinds.most * (np.arange(cores - len(fixed))[:, None] < reach)),
         np.ones(cores * commons),
         np.tile(kinds.most[owner], cores),
         np.ones(len(owner)),
@@ -75,11 +77,11 @@ def solve(kinds: Kinds, cores: int, seconds: float) -> np.ndarray | None:
     result = milp(
         np.zeros(matrix.shape[1]),
         integrality=np.repeat([1, 1, 0, 1], [len(part) for part in highest]),
-        bounds=Bounds(0, np.concatenate(highest)),
+        bounds=Bounds(np.pad(fixed.ravel(), (0, matrix.shape[1] - fixed.size)), np.concatenate(highest)),
         constraints=LinearConstraint(matrix, ub=np.concatenate([most for _, most in rows])),
         options={"time_limit": seconds},
     )
-    if result.status == _INFEASIBLE:
+    if result.status == _INFEASIBLE and plan is None:
         raise Impossible
     if result.x is None:
         return None

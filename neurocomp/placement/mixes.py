@@ -1,8 +1,8 @@
-"""A proof that the layers cannot be mixed on cores well enough, however many cores there are.
+"""How to mix the layers on cores, at a cost that does not grow with the number of cores.
 
-It is Gilmore and Gomory's bound for cutting stock. A mix is how many neurons of each layer one core
-holds, and a linear program takes any amount of each mix. Its prices for the neurons are a proof
-if the network is worth more than all the cores would be with the best mix on each.
+It is Gilmore and Gomory's method for cutting stock. A mix is how many neurons of each layer one core
+holds, and a linear program takes any amount of each mix. Its prices for the neurons prove that there
+is no placement, if the network is worth more than all the cores would be with the best mix on each.
 """
 
 import time
@@ -65,8 +65,9 @@ def _outline(kinds: Kinds) -> _Outline:
     return _Outline(kinds, sizes, most, own, fan_out, layers, all_spared, common, feeds.T)
 
 
-def rule_out(kinds: Kinds, cores: int, deadline: float) -> Iterator[None]:
-    """Raises `Impossible` if it can, and pauses after each step of the work.
+def plans(kinds: Kinds, cores: int, deadline: float) -> Iterator[np.ndarray | None]:
+    """Pauses after each step of the work, some with a plan for most of the cores: [core, layer].
+    Raises `Impossible` if no plan can hold.
 
     The number of cores with each step is whole, and it decides the fan-outs that the mixes must
     fit with. So its range is split until the linear program agrees, or no range is left.
@@ -78,33 +79,35 @@ def rule_out(kinds: Kinds, cores: int, deadline: float) -> Iterator[None]:
     fewest = np.ceil(outline.sizes / outline.most)[outline.layers] * (outline.spared == 0)
     mixes, ranges = np.zeros((0, count + steps)), [(fewest, np.full(steps, float(cores)))]
     while ranges:
-        yield
+        yield None
         low, high = ranges[-1]
         fan_out = np.maximum(outline.fan_out, outline.feeds @ low)
         usable = mixes[(mixes @ outline.costs(fan_out) <= kinds.limits).all(axis=1)]
         wanted = np.concatenate([outline.sizes, low, -high])
         # The last column gives all that is wanted, for more cores than there are.
         given = np.column_stack([gives @ usable.T, np.maximum(wanted, 0)])
-        plan = linprog(np.append(np.ones(len(usable)), 4 * cores + 4), -given, -wanted)
-        if not plan.success:
+        result = linprog(np.append(np.ones(len(usable)), 4 * cores + 4), -given, -wanted)
+        if not result.success:
             return
-        if plan.fun <= cores + _MARGIN and plan.x[-1] < _MARGIN:
-            taken = plan.x[:-1] @ usable[:, count:]
+        if result.fun <= cores + _MARGIN and result.x[-1] < _MARGIN:
+            taken = result.x[:-1] @ usable[:, count:]
             whole = np.ceil(taken - _MARGIN)
             is_uncounted = (outline.feeds @ whole > fan_out) @ outline.feeds * (whole > low) > 0
             if is_uncounted.any():
                 step, middle = np.argmax(is_uncounted * (whole - low)), (low + whole - 1) // 2
-            elif (whole - taken > _MARGIN).any():
-                step, middle = np.argmax(whole - taken), whole - 1
             else:
-                return
+                held = np.repeat(usable[:, :count], (result.x[:-1] + _MARGIN).astype(int), axis=0)
+                yield np.diff(np.minimum(held.cumsum(axis=0), outline.sizes), axis=0, prepend=0)
+                step, middle = np.argmax(whole - taken), whole - 1
+                if whole[step] - taken[step] < _MARGIN:
+                    return
             if not low[step] <= middle[step] < high[step]:  # the solver has tolerances
                 return
             is_split = np.arange(steps) == step
             ranges[-1] = np.where(is_split, middle + 1, low), high
             ranges.append((low, np.where(is_split, middle, high)))
             continue
-        prices = np.maximum(-plan.ineqlin.marginals, 0)
+        prices = np.maximum(-result.ineqlin.marginals, 0)
         if not (best := _best_mix(outline, fan_out, prices @ gives, deadline)):
             return
         mix, most_worth = best

@@ -1,7 +1,7 @@
 """What each neuron needs of a core, in the form that the bound and the search work on."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,10 @@ class Commons:
     unit: np.ndarray  # by resource, for a size of 1
     source: str | None = None
     of_sender: np.ndarray | None = None  # for each of the source's neurons, its axon or -1
+
+    @cached_property
+    def size_by_neuron(self) -> np.ndarray:
+        return np.asarray(self.members @ self.sizes)[self.field]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from neurocomp.errors import NeurocompError
 from neurocomp.placement.bound import Bound
 from neurocomp.placement.exact import Impossible, model_size, solve
 from neurocomp.placement.kinds import Kinds, group
-from neurocomp.placement.mixes import rule_out
+from neurocomp.placement.mixes import plans
 from neurocomp.placement.model import available_cores
 from neurocomp.placement.needs import Choice, Needs
 from neurocomp.placement.packing import pack
@@ -27,7 +27,8 @@ _SECONDS = 30
 # decides which placement is found.
 _FIRST_TURN, _SOLVER_STEP = 0.02, 0.01
 _REPAIR_WORK, _MODEL_SIZE = 1e8, 10_000  # for a second
-_SMALL_MODEL = 300  # it is solved sooner than Numba is loaded
+_SMALL_MODEL, _SMALL_SECONDS = 300, 0.2  # it is solved sooner than Numba is loaded
+_LARGEST_MODEL = 1_000_000
 _MOST_COUNTS = 30_000_000  # of kinds and commons on cores, for a repair
 
 _Task = Iterator[float]  # pauses after each turn, with its length; ends once it has nothing to add
@@ -44,7 +45,7 @@ class Search:
         self._deadline = time.monotonic() + self._seconds
         self._queue, self._ties = list[tuple[float, int, int, _Task]](), count()
         self._found: tuple[Storages, np.ndarray] | None = None
-        self._open = 0  # branches
+        self._open, self._has_forked = 0, False  # of branches
         self._too_large: list[Choice] | None = []  # the closed ones, while that was each one's proof
 
     def run(self) -> tuple[Storages, np.ndarray]:
@@ -55,8 +56,6 @@ class Search:
         if bound.cores[0] > self._cores:
             raise refusals.by_bound(*bound.cores)
         self._open_branch(root, 0)
-        if root != self._needs.cheapest:
-            self._add(self._prove_for_all(), 0, _FIRST_TURN)
         try:
             self._take_turns()
         except Impossible:
@@ -99,6 +98,9 @@ class Search:
                 self._open -= 1
                 return
             choice = kept[0]
+            if kept[1:] and not self._has_forked:
+                self._has_forked = True
+                self._add(self._prove_for_all(), 0, _FIRST_TURN)
             for other in kept[1:]:
                 self._open_branch(other, detours + 1)
             yield 0
@@ -120,7 +122,7 @@ class Search:
     def _prove_for_all(self) -> _Task:
         if not (kinds := self._kinds(self._needs.any_storage)):
             return
-        for _ in rule_out(kinds, self._cores, self._deadline):
+        for _ in plans(kinds, self._cores, self._deadline):
             yield _SOLVER_STEP
         for seconds in self._turns():
             is_hopeless = model_size(kinds, self._cores) > _MODEL_SIZE * self._left()
@@ -137,18 +139,36 @@ class Search:
             self._found = storage, packed
         elif kinds := self._kinds(choice):
             fewest = Bound(self._needs, choice).cores[0]
-            for turn, seconds in enumerate(self._turns()):
-                if turn == 2:
-                    for _ in rule_out(kinds, self._cores, self._deadline):
-                        yield _SOLVER_STEP
-                if (held := self._solve(kinds, seconds)) is None:
-                    held = self._repair(kinds, packed, fewest, turn, seconds)
-                if held is not None:
-                    self._found = storage, kinds.cores(held)
+            for turn in self._attempts(kinds, packed, fewest):
+                if isinstance(turn, np.ndarray):
+                    self._found = storage, kinds.cores(turn)
                     return
-                if turn >= 2 and sum(kinds.needs.shape) * (fewest if packed is None else self._cores) > _MOST_COUNTS:
-                    return
-                yield 2 * seconds
+                yield turn
+
+    def _attempts(
+        self, kinds: Kinds, packed: np.ndarray | None, fewest: int
+    ) -> Iterator[float | np.ndarray]:
+        """The length of each that fails, and then how many of each kind the cores hold."""
+        steps, plan = plans(kinds, self._cores, self._deadline), None
+        is_uniform = len(kinds.counts) == len(self._program.layers)
+        for turn, seconds in enumerate(self._turns()):
+            held, paused = self._solve(kinds, seconds), []
+            if held is None:
+                paused = list(islice(steps, int(2 * seconds / _SOLVER_STEP)))
+                plan = next((x for x in reversed(paused) if x is not None), plan)
+            if held is None and is_uniform and plan is not None:
+                held = self._solve(kinds, seconds, plan[: len(plan) - turn // 2 * (turn % 2)])
+            # Without a packing to start from, the system may be far larger than the network.
+            cores = min(self._cores, fewest * (2 + turn)) if packed is None else self._cores
+            can_repair = sum(kinds.needs.shape) * cores <= _MOST_COUNTS
+            if held is None and can_repair:
+                from neurocomp.placement.repair import repair  # Numba is slow to import
+
+                start = _squeezed(packed, self._neurons, cores)
+                held = repair(kinds, start, cores, _REPAIR_WORK * seconds, turn)
+            yield 2 * seconds if held is None else held
+            if not (can_repair or paused):
+                return
 
     def _turns(self) -> Iterator[float]:
         seconds = _FIRST_TURN
@@ -156,26 +176,22 @@ class Search:
             yield (seconds := min(seconds, max(self._left() / 2, _FIRST_TURN)))
             seconds *= 2
 
-    def _solve(self, kinds: Kinds, seconds: float) -> np.ndarray | None:
-        size = model_size(kinds, self._cores)
-        if size > max(_MODEL_SIZE * seconds, _SMALL_MODEL):
-            return None
-        return solve(kinds, self._cores, max(seconds, 10 * _FIRST_TURN * (size <= _SMALL_MODEL)))
-
-    def _repair(
-        self, kinds: Kinds, packed: np.ndarray | None, fewest: int, turn: int, seconds: float
+    def _solve(
+        self, kinds: Kinds, seconds: float, plan: np.ndarray | None = None
     ) -> np.ndarray | None:
-        from neurocomp.placement.repair import repair  # Numba is slow to import
-
-        if packed is None:  # the system may be far larger than the network
-            cores = min(self._cores, fewest * (2 + turn))
-            start = np.arange(self._neurons) * cores // self._neurons
-        else:  # the emptiest cores are shared out among the others
-            cores, rank = self._cores, np.argsort(np.argsort(-np.bincount(packed)))
-            start = np.where(rank < cores, rank, cores - 1 - rank % cores)[packed]
-        if sum(kinds.needs.shape) * cores > _MOST_COUNTS:
+        """Only a model that has a chance in that time."""
+        size = model_size(kinds, self._cores - (0 if plan is None else len(plan)))
+        if size > max(_MODEL_SIZE * seconds, _SMALL_MODEL) or model_size(kinds, self._cores) > _LARGEST_MODEL:
             return None
-        return repair(kinds, start, cores, _REPAIR_WORK * seconds, turn)
+        return solve(kinds, self._cores, max(seconds, _SMALL_SECONDS * (size <= _SMALL_MODEL)), plan)
+
+
+def _squeezed(packed: np.ndarray | None, neurons: int, cores: int) -> np.ndarray:
+    """A core for each neuron: the packing's emptiest cores are shared out among the others."""
+    if packed is None:
+        return np.arange(neurons) * cores // neurons
+    rank = np.argsort(np.argsort(-np.bincount(packed)))
+    return np.asarray(np.where(rank < cores, rank, cores - 1 - rank % cores)[packed])
 
 
 def _time_limit() -> float:

@@ -15,7 +15,7 @@ from neurocomp.placement.bound import Bound
 from neurocomp.placement.check import check_placement, usage
 from neurocomp.placement.exact import Impossible
 from neurocomp.placement.kinds import group
-from neurocomp.placement.mixes import rule_out
+from neurocomp.placement.mixes import plans
 from neurocomp.placement.model import RESOURCES
 from neurocomp.placement.needs import Needs
 from neurocomp.placement.packing import pack
@@ -132,7 +132,7 @@ def test_a_network_is_placed_exactly_if_brute_force_places_it(kind, seed, monkey
             bound = Bound(needs, needs.any_storage)
             assert (bound.totals <= totals[fits].min(axis=0) + 1e-6).all()
             kinds = group(limited, needs.by_layer(needs.any_storage), int(cores))
-            list(rule_out(kinds, int(cores), np.inf))  # which must not raise
+            list(plans(kinds, int(cores), np.inf))  # which must not raise
 
 
 def packed_cores(network, limits):
@@ -205,9 +205,9 @@ def test_mixes_rule_out_what_the_totals_allow():
     needs = Needs(program)
     kinds = group(program, needs.by_layer(needs.cheapest), 101)
     assert Bound(needs, needs.cheapest).cores[0] == 86
-    list(rule_out(kinds, 101, np.inf))
+    list(plans(kinds, 101, np.inf))
     with pytest.raises(Impossible):
-        list(rule_out(kinds, 100, np.inf))
+        list(plans(kinds, 100, np.inf))
 
 
 def test_a_refusal_names_its_proof():

@@ -52,7 +52,9 @@ def draw(family: str, rng: np.random.Generator) -> Program:
     program, cores = nc.compile(network), rng.uniform(2, 6 if family == "tiny" else 30)
     used = usage(program)[0]
     limits = {
-        f"core.{key}": math.ceil(used[key].sum() * rng.uniform(1, 2) / cores ** (1 - 0.6 * ("axons" in key)))
+        f"core.{key}": math.ceil(
+            used[key].sum() * rng.uniform(1, 2) / cores ** (1 - 0.6 * ("axons" in key))
+        )
         for key in SCALED
         if rng.random() < 0.6
     }
@@ -93,11 +95,13 @@ def measure(family: str, trials: int) -> None:
         outcomes[result := outcome(program)] += 1
         times.append(time.perf_counter() - start)
         if result == "open":
-            print(f"    seed {seed}: {program.profile.system.cores_per_chip} of {bound} to {packed}")
+            print(
+                f"    seed {seed}: {program.profile.system.cores_per_chip} of {bound} to {packed}"
+            )
     print(f"{family}: {trials} of {drawn} drawn; {dict(outcomes)}; median {np.median(times):.2f} s")
 
 
 if __name__ == "__main__":
-    trials, os.environ["NEUROCOMP_PLACEMENT_SECONDS"] = [*sys.argv[1:3], "20", "2"][:2]
+    trials, os.environ["NEUROCOMP_PLACEMENT_SECONDS"] = sys.argv[1:3] or ("20", "3")
     for family in sys.argv[3:] or ["tiny", "loihi", "dense", "pruned", "convolutional"]:
         measure(family, int(trials))

@@ -63,7 +63,9 @@ class Bound:
         shares = [*own[is_fuller] / room[is_fuller, None], np.full(needs.layer.size, 1 / most)]
         for commons in needs.commons:
             by_field = np.column_stack([np.bincount(commons.field, row) for row in shares])
-            cores = np.maximum((commons.members.T @ by_field).max(axis=1), self._filled(commons, needs))
+            cores = np.maximum(
+                (commons.members.T @ by_field).max(axis=1), self._filled(commons, needs)
+            )
             copies = np.ceil(cores - _ROUNDING)
             more, self._copies[commons] = copies - self._copies.get(commons, 0), copies
             if commons.source is not None:
@@ -75,7 +77,9 @@ class Bound:
         cores, lines = np.zeros(axons.members.shape[1]), axons.members
         for filters in needs.commons:
             if axons.unit[INPUTS] and filters.unit[SYNAPSES] and not filters.unit[INPUTS]:
-                pairs = incidence(axons.field, filters.field, (lines.shape[0], filters.members.shape[0]))
+                pairs = incidence(
+                    axons.field, filters.field, (lines.shape[0], filters.members.shape[0])
+                )
                 by_field = pairs @ filters.members @ filters.sizes / self._limits[SYNAPSES]
                 np.maximum.at(cores, lines.indices, np.repeat(by_field, np.diff(lines.indptr)))
         return cores
@@ -108,14 +112,14 @@ class Bound:
         key = int(np.argmax(self.totals / self._limits))
         total, limit = self.totals[key], self._limits[key]
         reason = (
-            f"It takes {math.floor(total):,} {RESOURCES[key].replace('_', ' ')} or more, and a core "
-            f"has {limit:,.0f} (core.{RESOURCES[key]})"
+            f"it takes {math.floor(total):,} {RESOURCES[key].replace('_', ' ')} or more, and "
+            f"a core has {limit:,.0f} (core.{RESOURCES[key]})"
         )
         bounds = [(math.ceil(total / limit - _ROUNDING), reason)]
         for needs in self._layers:
             name, size = needs.layer.name, needs.layer.size
             most, key = self._most[name]
-            reason = f"A core holds at most {most:,} of the {size:,} neurons of {name}"
+            reason = f"a core holds at most {most:,} of the {size:,} neurons of {name}"
             bounds.append((-(-size // most), f"{reason} (core.{RESOURCES[key]})"))
         return max(bounds, key=lambda bound: bound[0])
 

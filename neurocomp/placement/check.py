@@ -11,9 +11,9 @@ from neurocomp.placement.model import (
     Bundle,
     accumulators,
     available_cores,
-    incidence,
     bundles_by_layer,
     core_of,
+    incidence,
     limits_of,
     neuron_bytes,
 )
@@ -38,7 +38,11 @@ def axons(program: Program) -> Iterator[tuple[Bundle, np.ndarray, Any]]:
         cores = np.tile(placement.cores[name], program.layer(name).dendrites)
         for bundle in bundles:
             field, lines = bundle.fields
-            yield bundle, cores, incidence(cores, field, (len(placement.sites), lines.shape[0])) @ lines
+            yield (
+                bundle,
+                cores,
+                incidence(cores, field, (len(placement.sites), lines.shape[0])) @ lines,
+            )
 
 
 def usage(program: Program) -> tuple[dict[str, np.ndarray], dict[str, float]]:

@@ -1,5 +1,8 @@
 """The whole problem as an integer program: it finds a placement, or shows that there is none."""
 
+import os
+import threading
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -9,10 +12,21 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from neurocomp.placement.kinds import Kinds
 
 _INFEASIBLE = 2  # scipy's status
+_STANDARD_OUTPUT = threading.Lock()
 
 
 class Impossible(Exception):
     """It has been shown that there is no placement."""
+
+
+def quiet_milp(costs: np.ndarray, **arguments: Any) -> Any:
+    """HiGHS prints a line of its own now and then, which would spoil a command's JSON."""
+    with _STANDARD_OUTPUT, ExitStack() as undo:
+        with suppress(OSError):  # there may be no such streams
+            undo.callback(os.close, saved := os.dup(1))
+            undo.callback(os.dup2, saved, 1)
+            os.dup2(2, 1)
+        return milp(costs, **arguments)
 
 
 def model_size(kinds: Kinds, cores: int) -> int:
@@ -21,7 +35,9 @@ def model_size(kinds: Kinds, cores: int) -> int:
     return int(cores * each)
 
 
-def solve(kinds: Kinds, cores: int, seconds: float, plan: np.ndarray | None = None) -> np.ndarray | None:
+def solve(
+    kinds: Kinds, cores: int, seconds: float, plan: np.ndarray | None = None
+) -> np.ndarray | None:
     """How many of each kind each core holds, or None if time ran out. A `plan` fixes that for the
     first cores.
 
@@ -74,10 +90,12 @@ def solve(kinds: Kinds, cores: int, seconds: float, plan: np.ndarray | None = No
         np.tile(kinds.most[owner], cores),
         np.ones(len(owner)),
     ]
-    result = milp(
+    result = quiet_milp(
         np.zeros(matrix.shape[1]),
         integrality=np.repeat([1, 1, 0, 1], [len(part) for part in highest]),
-        bounds=Bounds(np.pad(fixed.ravel(), (0, matrix.shape[1] - fixed.size)), np.concatenate(highest)),
+        bounds=Bounds(
+            np.pad(fixed.ravel(), (0, matrix.shape[1] - fixed.size)), np.concatenate(highest)
+        ),
         constraints=LinearConstraint(matrix, ub=np.concatenate([most for _, most in rows])),
         options={"time_limit": seconds},
     )

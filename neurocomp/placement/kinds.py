@@ -35,10 +35,7 @@ class Kinds:
     @cached_property
     def most(self) -> np.ndarray:
         """Of each kind on a core, if its output axons took nothing."""
-        room = self.limits - self.needs @ self.common
-        with np.errstate(divide="ignore", invalid="ignore"):
-            fitting = np.where(self.own > 0, room // self.own, np.inf).min(axis=1)
-        return np.clip(fitting, 0, self.counts)
+        return np.clip(fitting(self.own, self.limits - self.needs @ self.common), 0, self.counts)
 
     def used(self, held: np.ndarray) -> np.ndarray:
         """[core, resource], from how many of each kind the cores hold: [core, kind]."""
@@ -54,8 +51,16 @@ class Kinds:
         by_kind = held[held.any(axis=1)].T
         kinds, numbers = np.nonzero(by_kind)
         cores = np.empty_like(self.of_neuron)
-        cores[np.argsort(self.of_neuron, kind="stable")] = np.repeat(numbers, by_kind[kinds, numbers])
+        cores[np.argsort(self.of_neuron, kind="stable")] = np.repeat(
+            numbers, by_kind[kinds, numbers]
+        )
         return cores
+
+
+def fitting(own: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """How many times each row fits into its room."""
+    times = np.floor_divide(room, own, out=np.full(own.shape, np.inf), where=own > 0)
+    return np.asarray(times.min(axis=1))
 
 
 def group(program: Program, layers: list[LayerNeeds], cores: int) -> Kinds | None:

@@ -1,8 +1,8 @@
-"""How to mix the layers on cores, at a cost that does not grow with the number of cores.
+"""How to mix neurons on cores, at a cost that does not grow with the number of cores.
 
-It is Gilmore and Gomory's method for cutting stock. A mix is how many neurons of each layer one core
-holds, and a linear program takes any amount of each mix. Its prices for the neurons prove that there
-is no placement, if the network is worth more than all the cores would be with the best mix on each.
+It is Gilmore and Gomory's method for cutting stock. A mix is how many neurons of each kind one core
+holds, and a linear program takes any amount of each mix. Its prices for the neurons prove that
+there is no placement, if the network is worth more than all cores would be with the best mix.
 """
 
 import time
@@ -11,35 +11,37 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.optimize import Bounds, LinearConstraint, linprog, milp
+from scipy.optimize import Bounds, LinearConstraint, linprog
 
-from neurocomp.placement.exact import Impossible
-from neurocomp.placement.kinds import Kinds
+from neurocomp.placement.exact import Impossible, quiet_milp
+from neurocomp.placement.kinds import Kinds, fitting
 
+_MOST_KINDS = 12  # beyond that, each layer is taken as one
 _MARGIN = 1e-4  # well above the solver's tolerances
 
 
 @dataclass(frozen=True)
 class _Outline:
-    """No more than any neurons of each layer take. Their commons come in steps: a core with more
-    of a layer's neurons than can do without a common has that common."""
+    """Few kinds, whose commons come in steps. A core may have a few neurons of a kind without a
+    step that more of them need."""
 
-    kinds: Kinds
-    sizes: np.ndarray  # by layer
-    most: np.ndarray  # by layer, on a core
-    own: np.ndarray  # [layer, resource]
-    fan_out: np.ndarray  # by layer, at least
-    layers: np.ndarray  # by step
-    spared: np.ndarray  # by step: the most neurons that a core holds without it
+    counts: np.ndarray  # by kind
+    most: np.ndarray  # by kind, on a core
+    own: np.ndarray  # [kind, resource]
     common: np.ndarray  # [step, resource]
-    feeds: np.ndarray  # [layer, step]
-
-    def costs(self, fan_out: np.ndarray) -> np.ndarray:
-        """[layer and step, resource]"""
-        return np.vstack([self.own + np.outer(fan_out, self.kinds.output_axon), self.common])
+    spared: np.ndarray  # [kind, step]: the most neurons that a core holds without the step
+    feeds: np.ndarray  # [kind, step]
+    fan_out: np.ndarray  # by kind, at least
 
 
-def _outline(kinds: Kinds) -> _Outline:
+def _by_kind(kinds: Kinds) -> _Outline:
+    spared, fan_out = np.where(kinds.needs.toarray(), 0, np.inf), np.zeros(len(kinds.counts))
+    most, feeds = np.maximum(kinds.most, 1), kinds.feeds.toarray()
+    return _Outline(kinds.counts, most, kinds.own, kinds.common, spared, feeds, fan_out)
+
+
+def _by_layer(kinds: Kinds) -> _Outline:
+    """Each layer as one kind, which takes no more than any of its neurons do."""
     members = [np.flatnonzero(kinds.layers == layer) for layer in range(kinds.layers.max() + 1)]
 
     def least(by_kind: np.ndarray) -> np.ndarray:
@@ -47,49 +49,55 @@ def _outline(kinds: Kinds) -> _Outline:
 
     sizes, own = np.bincount(kinds.layers, kinds.counts), least(kinds.own)
     first, users = least(kinds.needs @ kinds.common), kinds.counts @ kinds.needs
-    with np.errstate(divide="ignore", invalid="ignore"):
-        fitting = np.where(own > 0, (kinds.limits - first) // own, np.inf).min(axis=1)
-    most, layer_of = np.clip(fitting, 1, sizes), np.zeros(len(users), int)
+    most, layer_of = (
+        np.clip(fitting(own, kinds.limits - first), 1, sizes),
+        np.zeros(len(users), int),
+    )
     layer_of[kinds.needs.indices] = np.repeat(kinds.layers, np.diff(kinds.needs.indptr))
     without, steps = sizes[layer_of] - users, []
     for layer in range(len(members)):
         counts = np.sort(without[(layer_of == layer) & (without < most[layer])])
         common, feeds = np.zeros(len(kinds.limits)), np.zeros(len(members))
-        for spared in sorted({0, *counts[len(counts) // 2 :][:1], *counts[-1:]}):
-            has = (layer_of == layer) & (without <= spared)
+        for count in sorted({0, *counts[len(counts) // 2 :][:1], *counts[-1:]}):
+            has = (layer_of == layer) & (without <= count)
             so_far = np.maximum(has @ kinds.common, first[layer]), least(kinds.feeds @ has)
-            steps.append((layer, spared, so_far[0] - common, so_far[1] - feeds))
+            spared = np.where(np.arange(len(members)) == layer, count, np.inf)
+            steps.append((so_far[0] - common, spared, so_far[1] - feeds))
             common, feeds = so_far
-    layers, all_spared, common, feeds = map(np.array, zip(*steps, strict=True))
+    common, spared, feeds = map(np.array, zip(*steps, strict=True))
     fan_out = least(kinds.feeds @ np.ceil(users / most[layer_of]))
-    return _Outline(kinds, sizes, most, own, fan_out, layers, all_spared, common, feeds.T)
+    return _Outline(sizes, most, own, common, spared.T, feeds.T, fan_out)
 
 
 def plans(kinds: Kinds, cores: int, deadline: float) -> Iterator[np.ndarray | None]:
-    """Pauses after each step of the work, some with a plan for most of the cores: [core, layer].
+    """Pauses after each step of the work, some with a plan for most of the cores: [core, kind].
     Raises `Impossible` if no plan can hold.
 
     The number of cores with each step is whole, and it decides the fan-outs that the mixes must
     fit with. So its range is split until the linear program agrees, or no range is left.
     """
-    outline = _outline(kinds)
+    is_exact = len(kinds.counts) <= max(_MOST_KINDS, kinds.layers.max() + 1)
+    outline = _by_kind(kinds) if is_exact else _by_layer(kinds)
     count, steps = outline.feeds.shape
     # What a mix gives: neurons, and steps towards the low end of their range and the high one.
     gives = block_diag(np.eye(count), np.vstack([np.eye(steps), -np.eye(steps)]))
-    fewest = np.ceil(outline.sizes / outline.most)[outline.layers] * (outline.spared == 0)
+    fewest = np.ceil(((outline.counts / outline.most)[:, None] * (outline.spared == 0)).max(axis=0))
     mixes, ranges = np.zeros((0, count + steps)), [(fewest, np.full(steps, float(cores)))]
     while ranges:
         yield None
+        if time.monotonic() > deadline:
+            return
         low, high = ranges[-1]
         fan_out = np.maximum(outline.fan_out, outline.feeds @ low)
-        usable = mixes[(mixes @ outline.costs(fan_out) <= kinds.limits).all(axis=1)]
-        wanted = np.concatenate([outline.sizes, low, -high])
-        # The last column gives all that is wanted, for more cores than there are.
+        costs = np.vstack([outline.own + np.outer(fan_out, kinds.output_axon), outline.common])
+        usable = mixes[(mixes @ costs <= kinds.limits).all(axis=1)]
+        wanted = np.concatenate([outline.counts, low, -high])
+        # The last column gives all that is wanted, at a price that only the lack of a plan pays.
         given = np.column_stack([gives @ usable.T, np.maximum(wanted, 0)])
-        result = linprog(np.append(np.ones(len(usable)), 4 * cores + 4), -given, -wanted)
+        result = linprog(np.append(np.ones(len(usable)), cores / _MARGIN), -given, -wanted)
         if not result.success:
             return
-        if result.fun <= cores + _MARGIN and result.x[-1] < _MARGIN:
+        if result.fun <= cores + _MARGIN:
             taken = result.x[:-1] @ usable[:, count:]
             whole = np.ceil(taken - _MARGIN)
             is_uncounted = (outline.feeds @ whole > fan_out) @ outline.feeds * (whole > low) > 0
@@ -97,10 +105,11 @@ def plans(kinds: Kinds, cores: int, deadline: float) -> Iterator[np.ndarray | No
                 step, middle = np.argmax(is_uncounted * (whole - low)), (low + whole - 1) // 2
             else:
                 held = np.repeat(usable[:, :count], (result.x[:-1] + _MARGIN).astype(int), axis=0)
-                yield np.diff(np.minimum(held.cumsum(axis=0), outline.sizes), axis=0, prepend=0)
-                step, middle = np.argmax(whole - taken), whole - 1
-                if whole[step] - taken[step] < _MARGIN:
+                total = np.minimum(held.cumsum(axis=0), outline.counts)
+                yield np.diff(total, axis=0, prepend=0) if is_exact else None
+                if (whole - taken < _MARGIN).all():
                     return
+                step, middle = np.argmax(whole - taken), whole - 1
             if not low[step] <= middle[step] < high[step]:  # the solver has tolerances
                 return
             is_split = np.arange(steps) == step
@@ -108,10 +117,10 @@ def plans(kinds: Kinds, cores: int, deadline: float) -> Iterator[np.ndarray | No
             ranges.append((low, np.where(is_split, middle, high)))
             continue
         prices = np.maximum(-result.ineqlin.marginals, 0)
-        if not (best := _best_mix(outline, fan_out, prices @ gives, deadline)):
+        if not (best := _best_mix(outline, costs, kinds.limits, prices @ gives, deadline)):
             return
         mix, most_worth = best
-        if prices @ wanted > cores * (most_worth + _MARGIN / 10):
+        if prices @ wanted > cores * most_worth + _MARGIN * (1 + prices.sum()):
             ranges.pop()
         elif (mixes == mix).all(axis=1).any():
             return
@@ -120,19 +129,19 @@ def plans(kinds: Kinds, cores: int, deadline: float) -> Iterator[np.ndarray | No
 
 
 def _best_mix(
-    outline: _Outline, fan_out: np.ndarray, worth: np.ndarray, deadline: float
+    outline: _Outline, costs: np.ndarray, limits: np.ndarray, worth: np.ndarray, deadline: float
 ) -> tuple[np.ndarray, float] | None:
     """And what no mix is worth more than."""
     count, steps = outline.feeds.shape
-    most = outline.most
-    needed = np.hstack([np.eye(count)[outline.layers], -np.diag(most[outline.layers])])
-    result = milp(
+    most, (kind, step) = outline.most, np.nonzero(np.isfinite(outline.spared))
+    needed = np.hstack([np.eye(count)[kind], -np.eye(steps)[step] * most[kind, None]])
+    result = quiet_milp(
         -worth,
         integrality=np.ones(len(worth)),
         bounds=Bounds(0, np.append(most, np.ones(steps))),
         constraints=[
-            LinearConstraint(outline.costs(fan_out).T, ub=outline.kinds.limits),
-            LinearConstraint(needed, ub=outline.spared),
+            LinearConstraint(costs.T, ub=limits),
+            LinearConstraint(needed, ub=outline.spared[kind, step]),
         ],
         options={"time_limit": max(deadline - time.monotonic(), 0.01), "mip_rel_gap": 0},
     )

@@ -16,18 +16,18 @@ from neurocomp.placement.model import (
     NEURONS,
     OUTPUTS,
     SYNAPSES,
-    amounts,
-    bundles_by_layer,
-    setting_of_neuron,
     Bundle,
     accumulators,
+    amounts,
+    bundles_by_layer,
     core_of,
     limits_of,
     neuron_bytes,
+    setting_of_neuron,
 )
 from neurocomp.placement.orders import MOST_REORDERED, Run, best_order, main_bundle
-from neurocomp.program import Layer, Program
 from neurocomp.placement.storages import Storages
+from neurocomp.program import Layer, Program
 
 # Of a core's memory and input axons, for a layer that others may join. Small networks try each.
 _SHARES = (0.98, 0.95, 0.85, 0.7)

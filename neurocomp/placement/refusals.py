@@ -42,7 +42,7 @@ class Refusals:
         return self._error(*lines)
 
     def by_bound(self, fewest: int, reason: str) -> UnsupportedError:
-        return self._error(f"{self._shortage(fewest)} {reason}, in any storage. {_SHRINK}")
+        return self._error(f"{self._shortage(fewest)} In any storage, {reason}. {_SHRINK}")
 
     def by_search(self) -> UnsupportedError:
         cores, proof = self._available, "An exact search of every storage and packing"

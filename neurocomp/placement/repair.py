@@ -1,5 +1,6 @@
 """Moves neurons between overfull cores until all of them hold, by simulated annealing."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,23 +51,36 @@ class _State(NamedTuple):
     stale: np.ndarray  # those cores
 
 
-def repair(kinds: Kinds, start: np.ndarray, cores: int, work: float, attempt: int) -> np.ndarray | None:
+def repair(
+    kinds: Kinds, start: np.ndarray, cores: int, work: float, attempt: int
+) -> np.ndarray | None:
     """How many of each kind each core holds. `start` is each neuron's first core."""
     count, commons = kinds.needs.shape
     lot_starts = np.append(0, np.cumsum(np.minimum(kinds.counts, cores)))
     feeds, kind = kinds.feeds.tocsc(), np.repeat(np.arange(count), np.diff(lot_starts))
     lists = kinds.needs.indptr, kinds.needs.indices, feeds.indptr, feeds.indices, feeds.data
     problem = _Problem(
-        *(np.ascontiguousarray(x / kinds.limits) for x in (kinds.own, kinds.common, kinds.output_axon)),
+        *(
+            np.ascontiguousarray(x / kinds.limits)
+            for x in (kinds.own, kinds.common, kinds.output_axon)
+        ),
         *(x.astype(np.int32) for x in (*lists, lot_starts, kind)),
     )
-    whole = *[len(kind)] * 3, (cores, count), cores, (cores, commons), count
+    by_resource, whole = (cores, len(kinds.limits)), partial(np.zeros, dtype=np.int32)
     state = _State(
-        *(np.zeros(shape, np.int32) for shape in whole),
-        np.zeros((cores, len(kinds.limits))),
-        np.ones((cores, len(kinds.limits))),
-        np.zeros(cores),
-        *(np.zeros(cores, np.int32) for _ in range(3)),
+        size=whole(len(kind)),
+        core=whole(len(kind)),
+        position=whole(len(kind)),
+        lots=whole((cores, count)),
+        lot_count=whole(cores),
+        users=whole((cores, commons)),
+        fan_out=whole(count),
+        used=np.zeros(by_resource),
+        weight=np.ones(by_resource),
+        cost=np.zeros(cores),
+        is_over=whole(cores),
+        is_stale=whole(cores),
+        stale=whole(cores),
     )
     pairs, sizes = np.unique(kinds.of_neuron * cores + start, return_counts=True)
     changes = np.zeros((max(len(pairs), 4 * count), 3), np.int64)
@@ -82,7 +96,12 @@ def repair(kinds: Kinds, start: np.ndarray, cores: int, work: float, attempt: in
 @cached
 @njit(nogil=True)
 def _anneal(
-    problem: _Problem, state: _State, changes: np.ndarray, count: int, seed: int, schedule: tuple[float, float, float]
+    problem: _Problem,
+    state: _State,
+    changes: np.ndarray,
+    count: int,
+    seed: int,
+    schedule: tuple[float, float, float],
 ) -> None:
     np.random.seed(seed)
     work, heat, period = schedule
@@ -118,7 +137,12 @@ def _reweigh(state: _State) -> None:
 def _propose(problem: _Problem, state: _State, changes: np.ndarray) -> int:
     """Writes the kind, core and number of neurons of each change, and returns how many there are.
     A core gives another some of a lot or all that need one common, and may get the like back."""
-    random, cores, needs, starts = np.random.random, len(state.cost), problem.needs, problem.need_starts
+    random, cores, needs, starts = (
+        np.random.random,
+        len(state.cost),
+        problem.needs,
+        problem.need_starts,
+    )
     giver = int(random() * cores)
     if random() < 0.3:
         while not state.is_over[giver]:
@@ -215,6 +239,9 @@ def _apply(
         for r in range(len(axon)):
             cost += state.weight[core, r] * max(used[core, r] - 1, 0.0) + _THRIFT * used[core, r]
             is_over |= used[core, r] > 1 + _ROUNDING
-        dearer, overfull = dearer + cost - state.cost[core], overfull + is_over - state.is_over[core]
+        dearer, overfull = (
+            dearer + cost - state.cost[core],
+            overfull + is_over - state.is_over[core],
+        )
         state.cost[core], state.is_over[core], state.is_stale[core] = cost, is_over, 0
     return dearer, overfull, steps + 3 * stale

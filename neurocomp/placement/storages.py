@@ -23,6 +23,8 @@ def allowed_storages(program: Program, synapses: Synapses) -> Storages:
 
 
 def _cheapest_first(program: Program, synapses: Synapses) -> list[Storage]:
+    if len(allowed := allowed_storages(program, synapses)) == 1:
+        return list(allowed)
     wiring, mantissas = program.wiring(synapses), synapses.mantissas
     ports, used = program.layer(synapses.target).ports, int(np.count_nonzero(mantissas))
     if wiring.kind == "sparse":
@@ -35,7 +37,7 @@ def _cheapest_first(program: Program, synapses: Synapses) -> list[Storage]:
             "shared": mantissas.size,
         }
     return sorted(
-        allowed_storages(program, synapses),
+        allowed,
         key=lambda storage: counts[storage] * synapse_bits(program, synapses, storage),
     )
 

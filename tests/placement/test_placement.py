@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 import snntorch as snn
 import torch
+from partitions import partitions
 from torch import nn
 
 import neurocomp as nc
 from neurocomp.placement.bound import Bound, fewest_cores
-from neurocomp.placement.needs import Needs
 from neurocomp.placement.check import check_placement, usage
 from neurocomp.placement.model import RESOURCES
+from neurocomp.placement.needs import Needs
 from neurocomp.placement.placer import traffic
 from support import Chain, changed, one_layer, thorough
 
@@ -155,14 +156,6 @@ def test_a_random_layers_neurons_are_gathered_by_their_axons(monkeypatch):
     assert fewest_cores(program) <= cores[0] <= cores[1] < 0.9 * cores[2]
 
 
-def partitions(count):
-    """Every way to put that many neurons on cores, apart from the cores' numbers."""
-    found = [[0]]
-    for _ in range(count - 1):
-        found = [[*cores, core] for cores in found for core in range(max(cores) + 2)]
-    return np.array(found, np.int32)
-
-
 def tiny(kind, rng):
     if kind == "sparse":
         weights = np.zeros((6, 24))
@@ -181,6 +174,7 @@ def tiny(kind, rng):
     return convolutional(*layers, shape=(1, 1, 4)), {"input_axons": int(rng.integers(4, 7))}
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", ["sparse", "plastic", "dense", "filters", "windows"])
 def test_no_placement_takes_less_than_the_bound(kind, seed):

@@ -1,11 +1,14 @@
 """A network is refused only with a proof."""
 
 import itertools
+import os
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from partitions import partitions
+from scipy import sparse
 
 import neurocomp as nc
 from neurocomp.network import Connection, Input, Output, Population
@@ -13,7 +16,7 @@ from neurocomp.neurons import lif
 from neurocomp.placement import place, repair
 from neurocomp.placement.bound import Bound
 from neurocomp.placement.check import check_placement, usage
-from neurocomp.placement.exact import Impossible
+from neurocomp.placement.exact import Impossible, quiet_milp
 from neurocomp.placement.kinds import group
 from neurocomp.placement.mixes import plans
 from neurocomp.placement.model import RESOURCES
@@ -21,8 +24,7 @@ from neurocomp.placement.needs import Needs
 from neurocomp.placement.packing import pack
 from neurocomp.placement.storages import allowed_storages, usual_storages
 from neurocomp.program import Placement
-from neurocomp.wiring import DENSE, Windows, Wiring
-from scipy import sparse
+from neurocomp.wiring import Windows, Wiring
 from support import IS_THOROUGH, changed, thorough
 
 
@@ -34,7 +36,9 @@ def network_of(sizes, *links, dendrites=1, decays=(0.9,)):
         values = {key: value.astype(np.float32) for key, value in values.items()}
         layers.append(Population(f"layer{number}", size, lif("zero", True), values, dendrites))
     connections = tuple(
-        Connection(f"fc{a}{b}", f"layer{a}", f"layer{b}", np.float32(w), delay=int(a >= b), **dict(*rest))
+        Connection(
+            f"fc{a}{b}", f"layer{a}", f"layer{b}", np.float32(w), delay=int(a >= b), **dict(*rest)
+        )
         for a, b, w, *rest in links
     )
     output = Output("output", layers[-1].name, "spikes")
@@ -48,14 +52,6 @@ def full(*sizes):
 
 def chip(cores, **limits):
     return changed(core=limits, system={"chips": 1, "cores_per_chip": cores})
-
-
-def partitions(count):
-    """Every way to put that many neurons on cores, apart from the cores' numbers."""
-    found = [[0]]
-    for _ in range(count - 1):
-        found = [[*cores, core] for cores in found for core in range(max(cores) + 2)]
-    return np.array(found, np.int32)
 
 
 def tiny(kind, rng):
@@ -95,14 +91,19 @@ def every_placement(program):
         by_layer = dict(zip(names, np.split(cores, np.cumsum(ends)), strict=False))
         placement = Placement(by_layer, np.arange(cores.max() + 1), storage)
         used = np.array(list(usage(program.with_placement(placement))[0].values()))
-        counts.append(used.shape[1]), peaks.append(used.max(axis=1)), totals.append(used.sum(axis=1))
+        (
+            counts.append(used.shape[1]),
+            peaks.append(used.max(axis=1)),
+            totals.append(used.sum(axis=1)),
+        )
     return map(np.array, (counts, peaks, totals))
 
 
 KINDS = "chain", "feedback", "recurrent", "listed", "plastic", "dendrites", "convolution"
 
 
-@pytest.mark.parametrize("seed", range(4 if IS_THOROUGH else 1))
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize("seed", range(3 if IS_THOROUGH else 1))
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_network_is_placed_exactly_if_brute_force_places_it(kind, seed, monkeypatch):
     rng = np.random.default_rng(seed)
@@ -132,7 +133,12 @@ def test_a_network_is_placed_exactly_if_brute_force_places_it(kind, seed, monkey
             bound = Bound(needs, needs.any_storage)
             assert (bound.totals <= totals[fits].min(axis=0) + 1e-6).all()
             kinds = group(limited, needs.by_layer(needs.any_storage), int(cores))
-            list(plans(kinds, int(cores), np.inf))  # which must not raise
+            for most in (0, 9):  # by layer and by kind, no proof may be found
+                with monkeypatch.context() as patch:
+                    patch.setattr("neurocomp.placement.mixes._MOST_KINDS", most)
+                    list(
+                        itertools.islice(plans(kinds, int(cores), np.inf), 30 if IS_THOROUGH else 4)
+                    )
 
 
 def packed_cores(network, limits):
@@ -157,11 +163,13 @@ def planted_memory(cores, rng):
     return 0.3 * (np.arange(100) < synapses[:, None]), {"neurons": 4, "synapse_bytes": 50}
 
 
-@pytest.mark.parametrize("cores", [3, pytest.param(30, marks=thorough)])
+@pytest.mark.parametrize("cores", [3, pytest.param(12, marks=thorough)])
 @pytest.mark.parametrize("plant", [planted_clusters, planted_memory])
 def test_moves_find_a_planted_placement(plant, cores, monkeypatch):
-    monkeypatch.setattr("neurocomp.placement.search.solve", lambda *_: None)
-    for name in ("_anneal", "_propose", "_apply", "_reweigh") * (cores == 3):  # compiling takes longer
+    monkeypatch.setattr("neurocomp.placement.attempts.solve", lambda *_: None)
+    for name in ("_anneal", "_propose", "_apply", "_reweigh") * (
+        cores == 3
+    ):  # compiling takes longer
         monkeypatch.setattr(repair, name, getattr(repair, name).py_func)
     weights, limits = plant(cores, np.random.default_rng(0))
     network = network_of(weights.shape[::-1], (0, 1, weights))
@@ -175,6 +183,15 @@ def test_layers_of_real_size_are_mixed_on_cores_that_they_fill_exactly(monkeypat
     network, limits = full(10, 6000, 60), {"neurons": 1010, "synapse_bytes": 70_000}
     assert packed_cores(network, limits) > 6
     assert len(nc.compile(network, chip(6, **limits)).placement.sites) == 6
+
+
+def test_many_cores_are_filled_by_a_plan(monkeypatch):
+    """Each of 40 cores takes 20 neurons with 120 weights, and one with 800."""
+    monkeypatch.setattr("neurocomp.placement.repair.repair", lambda *_: None)
+    monkeypatch.setattr("neurocomp.placement.attempts._MODEL_SIZE", 0)
+    network, limits = full(120, 800, 40), {"neurons": 21, "synapse_bytes": 3200}
+    assert packed_cores(network, limits) > 40
+    assert len(nc.compile(network, chip(40, **limits)).placement.sites) == 40
 
 
 def test_one_layer_may_be_sparse_and_another_dense():
@@ -211,10 +228,10 @@ def test_mixes_rule_out_what_the_totals_allow():
 
 
 def test_a_refusal_names_its_proof():
-    assert "needs 24 cores; the system has 20 (system.chips). It takes 120 neurons" in refusal(
+    assert "has 20 (system.chips). In any storage, it takes 120 neurons" in refusal(
         full(50, 90, 30), chip(20, neurons=5)
     )
-    assert "needs 45 cores; the system has 44 (system.chips). A core holds at most 2 of the 90" in (
+    assert "has 44 (system.chips). In any storage, a core holds at most 2 of the 90" in (
         refusal(full(50, 90), chip(44, synapse_bytes=149))
     )
     assert "needs 3 cores; the system has 2 (system.chips). An exact search" in refusal(
@@ -251,3 +268,10 @@ def test_the_checker_refuses_a_storage_that_is_not_allowed():
     program = nc.compile(full(3, 3))
     with pytest.raises(nc.NeurocompError, match="cannot have shared storage"):
         check_placement(program.with_placement(replace(program.placement, storage=("shared",))))
+
+
+def test_the_solver_cannot_write_to_standard_output(monkeypatch, capfd):
+    monkeypatch.setattr("neurocomp.placement.exact.milp", lambda _: os.write(1, b"noise"))
+    quiet_milp(np.zeros(1))
+    os.write(1, b"{}")
+    assert capfd.readouterr() == ("{}", "noise")

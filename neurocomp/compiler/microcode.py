@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from neurocomp import fixed
-from neurocomp.compiler.timing import Timing
 from neurocomp.errors import UnsupportedError
 from neurocomp.expr import (
     Expr,
@@ -29,6 +28,7 @@ from neurocomp.neurons import WINNER, Neuron, Parameter, State
 from neurocomp.profile import Profile
 from neurocomp.program import InputFormat, Layer
 from neurocomp.storage import frozen
+from neurocomp.timing import Timing
 
 FINE_BIAS = "bias_mant"
 PAYLOAD_GAIN = symbol("payload_gain", Range(0, 2**15, real=False))

@@ -7,12 +7,12 @@ import numpy as np
 from neurocomp.compiler import microcode
 from neurocomp.compiler.arithmetic import instruction_violations
 from neurocomp.compiler.scales import shared_among_filters
-from neurocomp.compiler.timing import Timing
 from neurocomp.expr import OPERATIONS, walk
 from neurocomp.network import Network, Population
 from neurocomp.neurons import Neuron, euler, lif, relay, stock, stock_lif
 from neurocomp.profile import Profile
 from neurocomp.program import InputFormat
+from neurocomp.timing import Timing
 
 # Those that fire when Lava's LIF does. With a delayed reset, one that holds loses a step's input.
 _LIKE_STOCK = {

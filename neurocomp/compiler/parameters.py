@@ -8,12 +8,12 @@ import numpy as np
 from neurocomp.compiler import microcode
 from neurocomp.compiler.scales import Scale
 from neurocomp.compiler.synapses import quantise
-from neurocomp.compiler.timing import Timing
 from neurocomp.errors import UnsupportedError
 from neurocomp.network import Population
 from neurocomp.neurons import Neuron, stock
 from neurocomp.profile import Profile
 from neurocomp.program import Approximation, InputFormat, Layer, Program, Synapses
+from neurocomp.timing import Timing
 
 _MOST_CORRECTED = 0.25  # of the leak; past that, truncation is no small bias
 

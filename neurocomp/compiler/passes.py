@@ -21,7 +21,6 @@ from neurocomp.compiler.parameters import lower_population
 from neurocomp.compiler.rules import bound_rules, lower_rules, rule_approximations
 from neurocomp.compiler.scales import choose_scale, scale_approximations
 from neurocomp.compiler.synapses import lower_bias, lower_connection, outlier_limit
-from neurocomp.compiler.timing import Timing, align
 from neurocomp.compiler.violations import find_violations
 from neurocomp.compiler.written import lower_written
 from neurocomp.data.arrays import network_inputs
@@ -31,6 +30,7 @@ from neurocomp.placement import place
 from neurocomp.profile import Profile, as_profile
 from neurocomp.program import Approximation, InputFormat, Layer, Program, Synapses
 from neurocomp.storage import PathLike
+from neurocomp.timing import Timing, align
 
 
 def compile(

@@ -13,7 +13,6 @@ from neurocomp.compiler.engine_terms import products
 from neurocomp.compiler.generated_rules import lower_generated, obstacles
 from neurocomp.compiler.setting import ASSUMED_RATE, Lowered, Setting
 from neurocomp.compiler.stock_rules import lower_stock
-from neurocomp.compiler.timing import Timing
 from neurocomp.errors import UnsupportedError
 from neurocomp.expr import symbols_in
 from neurocomp.network import Connection, Network
@@ -22,6 +21,7 @@ from neurocomp.program import Approximation, GeneratedRule, InputFormat
 from neurocomp.program.parts import UPDATE_ERROR
 from neurocomp.rules.definition import UNBOUNDED
 from neurocomp.rules.engine import connection_seed
+from neurocomp.timing import Timing
 
 _GOOD_ERROR = 0.05  # past this, a chip that can be programmed does without the stock engine
 _WORST_ERROR = 0.25

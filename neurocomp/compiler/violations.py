@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 
 from neurocomp.compiler.formats import InputRange, bit_planes
 from neurocomp.compiler.neurons import neuron_violations
-from neurocomp.compiler.timing import Timing
 from neurocomp.network import Connection, Network
 from neurocomp.profile import Profile
+from neurocomp.timing import Timing
 
 
 def find_violations(
@@ -51,15 +51,14 @@ def _rule_violations(
             f"from {weights.min():g} to {weights.max():g}. A chip cannot hold them: clamp the "
             "weights, or widen the bounds."
         )
-    sources = network.readings(connection)
+    sources = timing.readings(network, connection)
     if connection.source in graded and ("pre" in sources or chip.spike.payload_bits < 2):
         yield (
             f"{name}: its rule needs spikes, but {connection.source} has real values. Encode the "
             "input as spikes, or attach the rule to a later layer."
         )
     for key, source in sources.items():
-        wait = timing.rule_lag(network, connection) - timing.lags[source.name] + source.delay - 1
-        if wait > chip.synapse.max_delay:
+        if (wait := source.delay - 1) > chip.synapse.max_delay:
             yield (
                 f"{name}: its rule's {key} must wait {wait} steps; the profile allows "
                 f"{chip.synapse.max_delay} (synapse.max_delay). Use fewer layers or shorter delays."

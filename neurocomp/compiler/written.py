@@ -18,7 +18,6 @@ from neurocomp.compiler.arithmetic import (
 from neurocomp.compiler.bounds import simulated_peaks
 from neurocomp.compiler.calibration import Peaks
 from neurocomp.compiler.scales import Scale
-from neurocomp.compiler.timing import Timing
 from neurocomp.draws import random_bits
 from neurocomp.errors import UnsupportedError
 from neurocomp.expr import (
@@ -38,6 +37,7 @@ from neurocomp.neurons import Neuron, Parameter, State
 from neurocomp.profile import Profile
 from neurocomp.program import Approximation, InputFormat, Layer
 from neurocomp.storage import frozen
+from neurocomp.timing import Timing
 
 _BIAS = symbol(" bias")
 _ROUNDING = random_bits(" rounding", "shared")

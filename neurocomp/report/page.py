@@ -1,10 +1,13 @@
 """A validation report as one HTML file, or as a cell of a notebook."""
 
+from __future__ import annotations
+
 import base64
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,7 +17,9 @@ from neurocomp.network import Connection, Network
 from neurocomp.report import plots, structure_plots
 from neurocomp.report.summary import cost_table, headline, notes, summarise, tables
 from neurocomp.storage import PathLike, atomic_write
-from neurocomp.validation.report import Report
+
+if TYPE_CHECKING:
+    from neurocomp.validation.report import Report
 
 _MOST_LAYERS, _MOST_CONNECTIONS = 8, 6  # that get plots, so that the page stays small
 _SMALLEST_FIELD = 3

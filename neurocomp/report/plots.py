@@ -1,25 +1,25 @@
 """Float against fixed point, as matplotlib figures that stay readable on a phone."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from __future__ import annotations
+
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from neurocomp.data.arrays import mosaic
 from neurocomp.storage import atomic_write
-from neurocomp.validation.rule_errors import Window
-from neurocomp.validation.search import BitSearch
-from neurocomp.validation.sweeps import Sweep
-from neurocomp.validation.totals import Trajectory
-from neurocomp.validation.verdict import LayerComparison
 
-GREY, _FLOAT, _FIXED = "#8a8f98", "#0072b2", "#d55e00"
-_STYLES = {"color": _FLOAT, "label": "float"}, {"color": _FIXED, "label": "fixed point", "ls": "--"}
-_MOST_POINTS, _MOST_STEPS, _MOST_LINES = 3_000, 150, 10
+if TYPE_CHECKING:
+    from neurocomp.validation.rule_errors import Window
+    from neurocomp.validation.totals import Trajectory
+    from neurocomp.validation.verdict import LayerComparison
+
+GREY, BLUE, ORANGE = "#8a8f98", "#0072b2", "#d55e00"
+_STYLES = {"color": BLUE, "label": "float"}, {"color": ORANGE, "label": "fixed point", "ls": "--"}
+_MOST_POINTS, _MOST_STEPS = 3_000, 150
 
 
 def panel(height: float = 3.0) -> tuple[Figure, Any]:
@@ -27,6 +27,11 @@ def panel(height: float = 3.0) -> tuple[Figure, Any]:
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def plain(text: object) -> str:
+    """So that matplotlib draws it as it is, never as mathematics."""
+    return str(text).replace("$", r"\$")
 
 
 def as_png(figure: Figure) -> bytes:
@@ -49,7 +54,7 @@ def _legend(figure: Figure, **options: Any) -> Figure:
 def plot_against(exact: np.ndarray, fixed: np.ndarray) -> Figure:
     figure, axes = panel()
     shown = np.random.default_rng(0).choice(exact.size, min(exact.size, _MOST_POINTS), False)
-    axes.scatter(exact.flat[shown], fixed.flat[shown], s=12, color=_FLOAT, alpha=0.5, lw=0)
+    axes.scatter(exact.flat[shown], fixed.flat[shown], s=12, color=BLUE, alpha=0.5, lw=0)
     middle = float(np.nan_to_num(exact.mean(), posinf=0, neginf=0))
     axes.axline((middle, middle), slope=1, color=GREY, linewidth=0.8, zorder=0)
     axes.locator_params(nbins=4)
@@ -62,8 +67,8 @@ def plot_raster(rasters: np.ndarray) -> Figure:
     steps, neurons = exact.shape
     for spikes, colour, label in (
         (exact & fixed, GREY, "both"),
-        (exact & ~fixed, _FLOAT, "float only"),
-        (fixed & ~exact, _FIXED, "fixed point only"),
+        (exact & ~fixed, BLUE, "float only"),
+        (fixed & ~exact, ORANGE, "fixed point only"),
     ):
         size = np.clip(400 / max(steps, neurons), 3, 16)
         axes.scatter(*np.nonzero(spikes), s=size, marker="s", color=colour, label=label, lw=0)
@@ -122,83 +127,17 @@ def plot_window(window: Window) -> Figure:
 
 
 def plot_fields(exact: np.ndarray, fixed: np.ndarray) -> Figure:
-    """Each is [neurons, height, width]."""
-    return _side_by_side({"float": mosaic(exact, 5), "fixed point": mosaic(fixed, 5)})
-
-
-def _side_by_side(pictures: Mapping[str, np.ndarray]) -> Figure:
-    """Under their titles, on one scale."""
-    figure = Figure(figsize=(2.1 * len(pictures), 3.0), layout="constrained")
+    """Each is [neurons, height, width]. Both are drawn on one scale."""
+    pictures = {"float": mosaic(exact, 5), "fixed point": mosaic(fixed, 5)}
+    figure = Figure(figsize=(4.2, 3.0), layout="constrained")
     values = np.concatenate([picture.ravel() for picture in pictures.values()])
     low, high = np.nanquantile(values, [0.001, 0.999])
     end = max(-low, high)
     colours, low, high = ("RdBu_r", -end, end) if low < 0 else ("Greys", 0, high)
-    panels = np.ravel(figure.subplots(1, len(pictures)))
+    panels = np.ravel(figure.subplots(1, 2))
     for axes, (title, picture) in zip(panels, pictures.items(), strict=True):
         image = axes.imshow(picture, colours, vmin=low, vmax=high, interpolation="nearest")
         axes.set(xticks=[], yticks=[], facecolor=GREY)
         axes.set_title(title, fontsize=10)
     figure.colorbar(image, ax=panels, location="bottom", shrink=0.6, aspect=30)
-    return figure
-
-
-def plot_front(search: BitSearch) -> Figure:
-    has_energy, has_labels = (
-        v is not None for v in (search.points[0].energy, search.points[0].accuracy)
-    )
-    figure = Figure(figsize=(4.2 * (1 + has_energy), 3.4), layout="constrained")
-    panels = np.ravel(figure.subplots(1, 1 + has_energy, sharey=True))
-    groups = (
-        ([p for p in search.points if p.passed], "passes", {"color": _FLOAT, "s": 18}),
-        ([p for p in search.points if not p.passed], "fails", {"color": _FIXED, "marker": "x"}),
-        (search.front, "front", {"s": 90, "facecolors": "none", "edgecolors": GREY}),
-        ([search.chosen] * bool(search.chosen), "chosen", {"color": "black", "marker": "*"}),
-    )
-    for axes, label in zip(panels, ("memory (KiB)", "estimated µJ a sample"), strict=False):
-        for points, name, style in groups:
-            is_first = axes is panels[0]
-            xs = [(p.bytes or 0) / 1024 if is_first else 1e6 * (p.energy or 0) for p in points if p]
-            ys = [100 * (p.error or 0 if p.accuracy is None else p.accuracy) for p in points if p]
-            axes.scatter(xs, ys, label=name if is_first else None, **style)
-        axes.set(xlabel=label)
-        axes.locator_params(nbins=5)
-    panels[0].set(ylabel="accuracy (%)" if has_labels else "distance from float (%)")
-    figure.legend(ncols=4, loc="outside upper center", frameon=False, columnspacing=0.8)
-    return figure
-
-
-def plain(text: object) -> str:
-    """So that matplotlib draws it as it is, never as mathematics."""
-    return str(text).replace("$", r"\$")
-
-
-def plot_sweep(sweep: Sweep) -> Figure:
-    """Along the axis with the most values, a line for each place on the others. Seeds are dots."""
-    names = sorted((k for k in sweep.grid if k != "seed"), key=lambda k: -len(sweep.grid[k]))
-    along, *others = names or ["seed"]
-    others = [name for name in others if len(sweep.grid[name]) > 1]
-    has_labels = any(row["accuracy"] is not None for row in sweep.rows)
-    key, ticks = "accuracy" if has_labels else "error", sweep.grid[along]
-    lines = defaultdict[str, list[dict[str, Any]]](list)
-    for row in (row for row in sweep.rows if row[key] is not None):
-        lines[plain(", ".join(f"{name} = {row[name]}" for name in others))].append(row)
-    figure = Figure(figsize=(6.4, 3.8 + 0.2 * min(len(lines), _MOST_LINES)), layout="constrained")
-    axes = figure.subplots()
-    for label, rows in list(lines.items())[:_MOST_LINES]:
-        xs, ys, passed = np.transpose(
-            [(ticks.index(r[along]), 100 * r[key], r["verdict"] == "passed") for r in rows]
-        )
-        means = [ys[xs == place].mean() if place in xs else np.nan for place in range(len(ticks))]
-        (line,) = axes.plot(means, label=label)
-        for kind, marker in ((1, "o"), (0, "x")):
-            axes.plot(xs[passed == kind], ys[passed == kind], marker, color=line.get_color())
-    shown = range(0, len(ticks), 1 + len(ticks) // 12)
-    axes.set_xticks(shown, [plain(ticks[place]) for place in shown])
-    axes.set(
-        xlabel=plain(along), ylabel="accuracy (%)" if has_labels else "distance from float (%)"
-    )
-    cut = f"; {_MOST_LINES} of {len(lines)} lines" * (len(lines) > _MOST_LINES)
-    axes.set_title(f"dots pass validation, crosses do not{cut}", fontsize=10)
-    if others and lines:
-        figure.legend(loc="outside lower center", frameon=False, fontsize=9)
     return figure

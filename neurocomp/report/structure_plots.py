@@ -1,8 +1,10 @@
 """Plots that name a network's layers. The names are drawn as they are, never as mathematics."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -15,11 +17,11 @@ from neurocomp.placement.model import tile_coordinates
 from neurocomp.profile import System
 from neurocomp.program import Program
 from neurocomp.report.plots import GREY, panel, plain
-from neurocomp.validation.sources import OwnError
 
-MOST_ROWS = 16
+if TYPE_CHECKING:
+    from neurocomp.validation.sources import OwnError
 
-_LONGEST_NAME, _MOST_NODES = 20, 40
+_LONGEST_NAME, _MOST_NODES, _MOST_ROWS = 20, 40, 16
 _COLOURS = [colormaps["tab20"](2 * n % 20 + n // 10) for n in range(20)]
 
 
@@ -65,7 +67,7 @@ def plot_graph(network: Network, blamed: Collection[str]) -> Figure:
 
 def _bars(rows: Sequence[tuple[str, Mapping[str, float]]], label: str) -> Figure:
     """The largest rows, stacked, in their own order."""
-    largest = sorted(range(len(rows)), key=lambda n: -sum(rows[n][1].values()))[:MOST_ROWS]
+    largest = sorted(range(len(rows)), key=lambda n: -sum(rows[n][1].values()))[:_MOST_ROWS]
     rows = [rows[n] for n in sorted(largest)]
     kinds = list(dict.fromkeys(k for _, parts in rows for k, value in parts.items() if value))
     figure, axes = panel(1.2 + 0.32 * len(rows) + 0.2 * -(-len(kinds) // 2))

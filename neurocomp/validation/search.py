@@ -61,7 +61,7 @@ class BitSearch:
         return {"passed": bool(chosen), "chosen": chosen, "start": start, "front": front}
 
     def figure(self) -> Figure:
-        from neurocomp.report.plots import plot_front
+        from neurocomp.report.search_plots import plot_front
 
         return plot_front(self)
 

@@ -57,7 +57,7 @@ class Sweep:
             file.write(text.getvalue().encode())
 
     def figure(self) -> Figure:
-        from neurocomp.report.plots import plot_sweep
+        from neurocomp.report.search_plots import plot_sweep
 
         return plot_sweep(self)
 

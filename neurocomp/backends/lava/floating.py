@@ -7,45 +7,39 @@ import numpy as np
 from neurocomp.backends.lava.layout import Layout, Link, OwnRule, Stage, StockLif
 from neurocomp.network import Connection, Network, Population
 from neurocomp.neurons import lif
+from neurocomp.timing import Timing, align
 from neurocomp.wiring import DENSE
 
 _LIKE_LAVAS_LIF = {lif("zero", delay, synaptic=s) for delay in (False, True) for s in (False, True)}
 
 
 def float_layout(network: Network) -> Layout:
-    from neurocomp.compiler.timing import align
-
     timing = align(network)
     lags = timing.lags
-
-    def rule_lag(c: Connection, period: int) -> int:
-        read = network.readings(c).values()
-        return max([lags[c.target], *(lags[s.name] - period * s.delay for s in read)])
-
     # A weight must have changed before the model's next step, even if a third factor comes late.
-    period = timing.period
-    while any(rule_lag(c, period) >= lags[c.target] + period for c in network.connections):
-        period += 1
-    timing = replace(timing, period=period)
+    while any(
+        timing.rule_lag(network, c) >= lags[c.target] + timing.period for c in network.connections
+    ):
+        timing = replace(timing, period=timing.period + 1)
 
     stages, links = [], []
     for p in network.populations:
         payload = p.neuron.membrane if p.name in network.sent_membranes else None
-        stock = _stock_lif(p) if period == 1 and payload is None else None
+        stock = _stock_lif(p) if timing.period == 1 and payload is None else None
         stages.append(Stage(p, lags[p.name], stock, payload))
-        for c in network.into(p.name):
-            lag, rule = rule_lag(c, period), None
-            if c.rule:
-                read = network.readings(c).values()
-                late = [replace(s, delay=lag - lags[s.name] + period * s.delay) for s in read]
-                rule = OwnRule(c.rule.plasticity, lag, late, network.slow_state(c))
-            ends = c.name, c.source, c.target
-            weights = c.weights.astype(np.float64)
-            link = Link(*ends, weights, c.wiring, timing.wait(c), c.signal, True, rule)
-            links.append(replace(link, receptor=c.receptor))
+        links += [_link(network, c, timing) for c in network.into(p.name)]
         if (bias := network.bias(p.name).astype(np.float64)).any():
             links.append(Link(None, None, p.name, bias[:, None], DENSE, timing.bias_wait(p.name)))
-    return Layout(network, stages, links, period)
+    return Layout(network, stages, links, timing.period)
+
+
+def _link(network: Network, c: Connection, timing: Timing) -> Link:
+    rule = None
+    if c.rule:
+        lag, readings = timing.rule_lag(network, c), list(timing.readings(network, c).values())
+        rule = OwnRule(c.rule.plasticity, lag, readings, network.slow_state(c))
+    ends, weights = (c.name, c.source, c.target), c.weights.astype(np.float64)
+    return Link(*ends, weights, c.wiring, timing.wait(c), c.signal, True, rule, receptor=c.receptor)
 
 
 def _stock_lif(population: Population) -> StockLif | None:

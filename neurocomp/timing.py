@@ -1,9 +1,9 @@
 """Timing: each Lava connection takes a step, where a snntorch layer takes none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
-from neurocomp.network import Connection, Network
+from neurocomp.network import Connection, Network, Source
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,16 @@ class Timing:
     def rule_lag(self, network: Network, connection: Connection) -> int:
         """That of its target, unless a third factor comes later."""
         read = network.readings(connection).values()
-        return max(self.lags[connection.target], *(self.lags[s.name] - s.delay for s in read), 0)
+        ready = (self.lags[s.name] - self.period * s.delay for s in read)
+        return max([self.lags[connection.target], *ready])
+
+    def readings(self, network: Network, connection: Connection) -> dict[str, Source]:
+        """The source of each signal that a rule reads, with its delay in the chip's steps."""
+        lag = self.rule_lag(network, connection)
+        return {
+            key: replace(s, delay=lag - self.lags[s.name] + self.period * s.delay)
+            for key, s in network.readings(connection).items()
+        }
 
     def bias_wait(self, population: str) -> int:
         return self.lags[population] - 1

@@ -17,7 +17,6 @@ from edits import EDITORS, Choices
 from neurocomp.backends.cpu import cache
 from neurocomp.data.arrays import as_inputs
 from neurocomp.network import Input
-from neurocomp.profile import load_profile
 from neurocomp.program import network_of
 
 STEPS, SENSOR = 5, Input("input", (2, 3, 4))
@@ -56,7 +55,7 @@ def write_samples(folder: Path) -> list[Path]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         network().write_nir(folder / "network.nir")
-    load_profile("loihi2").changed({"layers.maps.weight_bits": 6}).write(folder / "chip.toml")
+    nc.load_profile("loihi2").changed({"layers.maps.weight_bits": 6}).write(folder / "chip.toml")
 
     rows = [(0, 1, 2, 0), (1, 3, 0, 1), (25, 0, 1, 1), (40, 2, 2, 0)]
     events = np.array(rows, [(name, np.int64) for name in "txyp"])
@@ -98,9 +97,8 @@ def _input(model: Any, steps: int, samples: int) -> dict[str, np.ndarray]:
 def _run(model: Any) -> None:
     layers = [population.name for population in network_of(model).populations]
     for learn in (False, True):
-        assert (
-            nc.run(model, _input(model, STEPS, 2), learn=learn, record=layers).weights is not None
-        )
+        result = nc.run(model, _input(model, STEPS, 2), learn=learn, record=layers)
+        assert result.weights is not None  # they are worked out only when read
 
 
 def use(path: Path) -> None:
@@ -115,7 +113,7 @@ def use(path: Path) -> None:
         runner.run(_input(runner.model, STEPS, 1))
         runner.present(_input(runner.model, STEPS, 1))
     elif path.suffix == ".toml":
-        profile = load_profile(path)
+        profile = nc.load_profile(path)
         _run(nc.compile(network(), profile))
     else:
         is_static = path.suffix == ".idx"

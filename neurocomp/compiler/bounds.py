@@ -8,9 +8,8 @@ import numpy as np
 from neurocomp.draws import RANDOM_BITS
 from neurocomp.expr import Expr
 from neurocomp.expr.evaluate import evaluator
-from neurocomp.network import Connection, Network, Population, Scales
+from neurocomp.network import Connection, Network, Population
 from neurocomp.neurons import WINNER
-from neurocomp.profile import Profile
 from neurocomp.program import InputFormat
 
 ROUNDING_MARGIN = 1.05  # rounded weights can sum to more than the real ones
@@ -18,12 +17,6 @@ _SIMULATED_NEURONS, _SIMULATED_STEPS, _CROSSED_RECEPTORS = 64, 256, 3
 
 # By sender and signal. Whatever is not listed sends binary spikes.
 Formats = Mapping[tuple[str, str], InputFormat]
-
-
-def kept_scales(network: Network, chip: Profile) -> Scales | None:
-    """Those that `nc.adapt` trained the network with, if for this chip."""
-    is_for_chip = network.scales and network.scales.profile == chip.fingerprint
-    return network.scales if is_for_chip else None
 
 
 def source_format(connection: Connection, formats: Formats) -> InputFormat:

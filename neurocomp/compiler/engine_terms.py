@@ -115,11 +115,8 @@ def real_terms(
         now: dict[str, Expr] = {"w": weight, POST.name: _Y0, PRE.name: _TAG}
         ahead: dict[str, Expr] = {"w": weight, PRE.name: _X0}
         for c in counters:
-            own, name, gain = (
-                symbol(c.name),
-                c.trace.name,
-                c.gain * (1 if is_exact else c.correction(1)),
-            )
+            own, name = symbol(c.name), c.trace.name
+            gain = c.gain * (1 if is_exact else c.correction(1))
             if c.trace.side == "post":
                 ahead[name] = gain * c.decay * own
                 now |= {} if c.trace.is_nearest else {name: gain * (own - 1)}
@@ -134,9 +131,7 @@ def real_terms(
         for names, coefficient in model.items():
             known = now if POST.name in names else ahead
             if any(name not in known for name in names):
-                raise UnsupportedError(
-                    f"the engine cannot read all of its term {' * '.join(names)}"
-                )
+                raise UnsupportedError(f"it cannot read all of its term {' * '.join(names)}")
             total += math.prod(
                 (known[name] for name in names), start=const(coefficient / grid.step)
             )
@@ -150,12 +145,8 @@ def real_terms(
         terms[gate, tuple((name, 0.0) for name in names if name != gate)] = coefficient
     _merge(terms, "w", -engine.MAX_OFFSET, engine.MAX_OFFSET)
     for c in counters:
-        _merge(
-            terms,
-            c.name,
-            -1.0 if c.trace.is_nearest else -setting.highest_count(c.trace, c.gain),
-            -_SMALLEST_OFFSET,
-        )
+        highest = 1.0 if c.trace.is_nearest else setting.highest_count(c.trace, c.gain)
+        _merge(terms, c.name, -highest, -_SMALLEST_OFFSET)
     for gate, factors in terms:
         if len(factors) > engine.MAX_FACTORS:
             raise UnsupportedError(

@@ -8,7 +8,6 @@ import numpy as np
 from neurocomp import fixed
 from neurocomp.compiler.bounds import (
     Formats,
-    kept_scales,
     simulated_peaks,
     worst_input,
     worst_state,
@@ -17,7 +16,7 @@ from neurocomp.compiler.calibration import HEADROOM, Peaks
 from neurocomp.data.streams import Values, pieces
 from neurocomp.errors import require, unknown
 from neurocomp.language import as_limits
-from neurocomp.network import Network
+from neurocomp.network import Network, Scales
 from neurocomp.profile import Profile
 from neurocomp.program import Approximation, InputFormat
 from neurocomp.program.parts import MAX_PAYLOAD
@@ -78,6 +77,12 @@ def declared_ranges(
     return {name: (min(low, 0.0), max(high, 0.0)) for name, (low, high) in (ranges | given).items()}
 
 
+def kept_scales(network: Network, chip: Profile) -> Scales | None:
+    """Those that `nc.adapt` trained the network with, if for this chip."""
+    is_for_chip = network.scales and network.scales.profile == chip.fingerprint
+    return network.scales if is_for_chip else None
+
+
 def choose_formats(
     network: Network, chip: Profile, ranges: Mapping[str, InputRange], peaks: Peaks
 ) -> Formats:
@@ -106,7 +111,7 @@ def choose_formats(
             require(
                 math.isfinite(largest),
                 f"{population.name}: its membrane can grow without end. Compile with calibration "
-                f"data.",
+                "data.",
             )
         else:
             current = worst_input(network, population, formats, has_learned=True)
@@ -118,22 +123,34 @@ def choose_formats(
     return formats
 
 
+def has_binary_spikes(chip: Profile) -> bool:
+    """A payload of one bit would hold a sign and no value."""
+    return chip.spike.payload_bits < 2
+
+
 def needs_planes(form: InputFormat, chip: Profile) -> bool:
     """Where spikes are binary, each bit of a value travels as a spike of its own."""
-    return form.graded and chip.spike.payload_bits < 2
+    return form.graded and has_binary_spikes(chip)
 
 
-def bit_planes(network: Network, chip: Profile, name: str) -> int:
+def planes_of(form: InputFormat, chip: Profile) -> int:
+    """How many spikes carry one value."""
+    return form.planes if needs_planes(form, chip) else 1
+
+
+def most_planes(network: Network, chip: Profile, name: str) -> int:
     """As many as leave a core's input axons room for one neuron."""
     planes = min(_MOST_PLANES, chip.synapse.max_exponent - chip.synapse.min_exponent + 1)
-    for population in network.populations if chip.core else ():
+    if not chip.core:
+        return planes
+    for population in network.populations:
         own, others = 0, _SPARE_AXONS
         for c in network.into(population.name):
             fan_in = (
                 c.weights[0].size if c.wiring.starts is None else np.diff(c.wiring.starts).max()
             )
             own, others = (own + fan_in, others) if c.source == name else (own, others + fan_in)
-        if own and chip.core:
+        if own:
             planes = min(planes, (chip.core.input_axons - others) // own)
     return int(planes)
 
@@ -144,8 +161,8 @@ def _graded(
     """As fine a step as leaves the weights all their bits, at the profile's lowest exponent, but
     with no fewer bits than they have."""
     largest, limits = max(-low, high), chip.synapse
-    if chip.spike.payload_bits < 2:
-        levels = 2 ** (bit_planes(network, chip, sender[0]) - (low < 0)) - 1
+    if has_binary_spikes(chip):
+        levels = 2 ** (most_planes(network, chip, sender[0]) - (low < 0)) - 1
         # Whole numbers stay exact where there is room for them.
         step = 1 / (levels // largest) if largest <= levels else largest / levels
         return InputFormat(True, step, math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9))

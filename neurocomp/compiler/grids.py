@@ -48,7 +48,7 @@ class PlasticGrid:
         if ends[0] >= ends[1]:
             raise UnsupportedError(
                 f"its bounds are less than one step of its weights ({step * spacing:.3g}) apart. "
-                f"Widen them."
+                "Widen them."
             )
         return cls((ends[0] * spacing, ends[1] * spacing), step, spacing=spacing)
 

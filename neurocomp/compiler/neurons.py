@@ -6,6 +6,7 @@ import numpy as np
 
 from neurocomp.compiler import microcode
 from neurocomp.compiler.arithmetic import instruction_violations
+from neurocomp.compiler.formats import has_binary_spikes
 from neurocomp.compiler.scales import shared_among_filters
 from neurocomp.expr import OPERATIONS, walk
 from neurocomp.network import Network, Population
@@ -118,7 +119,7 @@ def neuron_violations(
             )
         return
     neuron = choose_neuron(network, population, chip, timing)
-    if name in network.sent_membranes and chip.spike.payload_bits < 2:
+    if name in network.sent_membranes and has_binary_spikes(chip):
         yield f"{name}: sends its membrane, and spike.payload_bits allows binary spikes only."
     if (words := len(neuron.states) + neuron.is_written) > limits.state_words:
         yield f"{name}: needs neuron.state_words = {words}; the profile has {limits.state_words}."

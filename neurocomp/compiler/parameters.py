@@ -82,10 +82,7 @@ def _decays(
     """The integers, and by how much truncation makes each decay faster than it reads."""
     one, is_stock = 2**chip.neuron.decay_bits, stock.is_stock(neuron)
     keys = [p.symbol.name for p in population.neuron.parameters if p.unit == "fraction"]
-    wanted, truncation = (
-        {key: scale.parameters[key] for key in keys},
-        dict[str, Any].fromkeys(keys, 0),
-    )
+    wanted, truncation = scale.parameters, dict[str, Any].fromkeys(keys, 0)
     if "beta" in keys and "threshold" in scale.parameters:
         # A decay rounds toward zero, which loses half a bit a step. At a typical voltage, half the
         # threshold, a slightly slower decay gives that back. 0 and 1 round nothing.
@@ -147,7 +144,7 @@ def _as_stock(
             yield Approximation(name, quirk)
 
 
-def raised(program: Program, name: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def float_constants(program: Program, name: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """What a layer's integers stand for: its population's parameters, and its bias by port."""
     layer, population = program.layer(name), program.network.population(name)
     if layer.neuron.is_written:  # its constants are folded together, and cannot be told apart

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from neurocomp.compiler.bounds import Formats, kept_scales, source_format
+from neurocomp.compiler.bounds import Formats, source_format
 from neurocomp.compiler.calibration import Peaks, measure_peaks
 from neurocomp.compiler.formats import (
     InputRange,
@@ -15,6 +15,7 @@ from neurocomp.compiler.formats import (
     choose_formats,
     declared_ranges,
     format_approximations,
+    kept_scales,
 )
 from neurocomp.compiler.neurons import choose_neuron, has_groups
 from neurocomp.compiler.parameters import lower_population
@@ -24,6 +25,7 @@ from neurocomp.compiler.synapses import lower_bias, lower_connection, outlier_li
 from neurocomp.compiler.violations import find_violations
 from neurocomp.compiler.written import lower_written
 from neurocomp.data.arrays import network_inputs
+from neurocomp.data.streams import Values
 from neurocomp.errors import UnsupportedError, require, unknown
 from neurocomp.network import Connection, Network, Population
 from neurocomp.placement import place
@@ -52,19 +54,24 @@ def compile(
     network.require_float("compiling")
     chip = as_profile(profile)
     samples = None if calibration is None else network_inputs(calibration, network, learn=False)
-    ranges = declared_ranges(network, samples, input_range)
-    calibrate = partial(measure_peaks, network, samples) if samples else Peaks
-    return lower_and_place(network, chip, ranges, calibrate)
+    return Compiler(network, samples, input_range).compile(chip)
 
 
-def lower_and_place(
-    network: Network,
-    chip: Profile,
-    ranges: Mapping[str, InputRange],
-    calibrate: Callable[[], Peaks],
-) -> Program:
-    program = lower(network, chip, ranges, calibrate)
-    return place(program) if chip.core else program
+class Compiler:
+    """Compiles one network for any number of profiles, and calibrates it only once."""
+
+    def __init__(
+        self,
+        network: Network,
+        samples: Mapping[str, Values] | None,
+        input_range: InputRange | Mapping[str, InputRange] | None = None,
+    ) -> None:
+        self._network, self._ranges = network, declared_ranges(network, samples, input_range)
+        self._peaks = cache(partial(measure_peaks, network, samples) if samples else Peaks)
+
+    def compile(self, chip: Profile) -> Program:
+        program = lower(self._network, chip, self._ranges, self._peaks)
+        return place(program) if chip.core else program
 
 
 def lower(

@@ -85,10 +85,8 @@ class Replay:
         update = evaluator(v.updated for v in rule.variables)
         kinds = [float if s.range.real else int for s in symbols]
         seen = {s: np.empty(self.shape, kind) for s, kind in zip(symbols, kinds, strict=True)}
-        state, peaks = (
-            [np.asarray(starts.get(s.name, 0)) for s in symbols],
-            np.zeros((len(symbols), self.shape[1])),
-        )
+        state = [np.asarray(starts.get(s.name, 0)) for s in symbols]
+        peaks = np.zeros((len(symbols), self.shape[1]))
         with np.errstate(all="ignore"):
             for t in range(self.shape[0] if symbols else 0):
                 now = {key: values[t] for key, values in given.items()} | {rule.weight: weights}

@@ -41,11 +41,10 @@ def bound_rules(network: Network, peaks: Peaks) -> tuple[Network, list[Approxima
             with suppress(UnsupportedError):
                 # A change in proportion to the weight never takes it through zero.
                 terms = products(replace(c.rule, bounds=(0.0, 1e-30)), c.rule.plasticity.change)
-                low *= not (all("w" in names for names in terms) and c.weights.min() >= 0)
-            c = replace(c, rule=replace(c.rule, bounds=(low or 0.0, end)))
-            limits = (
-                f"its rule has no bounds; the chip clips weights to {low or 0:.3g} and {end:.3g}"
-            )
+                if all("w" in names for names in terms) and c.weights.min() >= 0:
+                    low = 0.0
+            c = replace(c, rule=replace(c.rule, bounds=(low, end)))
+            limits = f"its rule has no bounds; the chip clips weights to {low:.3g} and {end:.3g}"
             notes.append(Approximation(c.name, limits))
         connections.append(c)
     return replace(network, connections=tuple(connections)) if notes else network, notes

@@ -9,7 +9,7 @@ import numpy as np
 from neurocomp import fixed
 from neurocomp.compiler import bounds
 from neurocomp.compiler.calibration import HEADROOM, Peaks
-from neurocomp.compiler.formats import needs_planes
+from neurocomp.compiler.formats import planes_of
 from neurocomp.compiler.grids import PlasticGrid
 from neurocomp.compiler.synapses import FEW_BITS, typical_weights
 from neurocomp.network import Connection, Network, Population, Scales
@@ -88,10 +88,10 @@ def choose_scale(
         }
         for limit in (dict.fromkeys(connections, math.inf), outliers)
     )
-    planes = {c: form.planes if needs_planes(form, chip) else 1 for c, form in forms.items()}
+    planes = {c: planes_of(form, chip) for c, form in forms.items()}
     largest_voltage = fixed.signed(chip.neuron.state_bits).high // 2**chip.neuron.input_shift
 
-    # Nor must one that no leak keeps out of reach be allowed to round the weights away.
+    # Without a leak nothing is out of reach, but a huge threshold must not round the weights away.
     reach = _COARSEST_STEP * largest_voltage * max(step.max() for step in steps.values())
     is_unreachable = bool(np.min(parameters.get("threshold", 0)) > reach > 0)
     threshold = bounds.largest_constant(population, parameters) * (not is_unreachable)

@@ -131,7 +131,7 @@ class _Search:
             if not most:
                 raise UnsupportedError(
                     f"its trace {c.trace.name} would saturate at these rates, even with an "
-                    f"impulse of 1"
+                    "impulse of 1"
                 )
             self.choices[c.name] = [most] if c.trace.is_nearest else list(range(1, most + 1))
         if has_tag := any(name == "t" for term in terms for name, _ in term.factors):

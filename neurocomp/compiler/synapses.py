@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurocomp import fixed
-from neurocomp.compiler.formats import TooFine, needs_planes
+from neurocomp.compiler.formats import TooFine, needs_planes, planes_of
 from neurocomp.compiler.setting import Lowered
 from neurocomp.errors import UnsupportedError
 from neurocomp.network import Connection
@@ -95,7 +95,7 @@ def lower_connection(
     `limit` get synapses of their own. `state` has the slow variables of its rule."""
     name, weights = connection.name, connection.weights
     per_weight = connection.wiring.per_weight(weights, unit.astype(np.float32))
-    planes = source.planes if needs_planes(source, chip) else 1
+    planes = planes_of(source, chip)
     rest = weights / per_weight
     parts = (
         list(_plastic_parts(connection, float(unit[0]), chip, delay, rule, state, source))
@@ -108,9 +108,7 @@ def lower_connection(
         is_outliers = limit < math.inf and not digit
         wanted = np.where(np.abs(weights) > limit, rest, 0) if is_outliers else rest
         if limit < math.inf and digit:  # what the outliers' rounding left must not widen the rest
-            np.clip(
-                rest, -limit / per_weight, limit / per_weight, out=(wanted := np.empty_like(rest))
-            )
+            wanted = np.clip(rest, -limit / per_weight, limit / per_weight)
         may_clip = not is_outliers and chip.synapse.weight_digits == 1
         mantissas, exponent = quantise(wanted, chip, lowest_exponent, planes, may_clip)
         rest -= mantissas * np.float32(2.0**exponent)
@@ -120,7 +118,7 @@ def lower_connection(
             )
 
     for part in parts:
-        yield from _planes_of(part, source) if needs_planes(source, chip) else [part]
+        yield from _by_plane(part, source) if needs_planes(source, chip) else [part]
     if weights.any():
         if not rule and not any(part.mantissas.any() for part in parts):
             raise UnsupportedError(
@@ -133,7 +131,7 @@ def lower_connection(
         yield Approximation(name, WEIGHT_ERROR, math.sqrt(lost / whole))
 
 
-def _planes_of(part: Synapses, source: InputFormat) -> Iterator[Synapses]:
+def _by_plane(part: Synapses, source: InputFormat) -> Iterator[Synapses]:
     """A copy for each bit of the input. In two's complement the highest counts against."""
     for plane in range(source.planes):
         is_sign = source.low < 0 and plane == source.planes - 1

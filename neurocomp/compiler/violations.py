@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from neurocomp.compiler.formats import InputRange, bit_planes
+from neurocomp.compiler.formats import InputRange, has_binary_spikes, most_planes
 from neurocomp.compiler.neurons import neuron_violations
 from neurocomp.network import Connection, Network
 from neurocomp.profile import Profile
@@ -12,8 +12,8 @@ from neurocomp.timing import Timing
 def find_violations(
     network: Network, chip: Profile, graded: Mapping[str, InputRange], timing: Timing
 ) -> Iterator[str]:
-    for name in graded if chip.spike.payload_bits < 2 else ():
-        if bit_planes(network, chip, name) < 2:
+    for name in graded if has_binary_spikes(chip) else ():
+        if most_planes(network, chip, name) < 2:
             yield (
                 f"{name}: has real values. The profile has binary spikes only "
                 "(spike.payload_bits), and no room to send even two bits of each "
@@ -52,7 +52,7 @@ def _rule_violations(
             "weights, or widen the bounds."
         )
     sources = timing.readings(network, connection)
-    if connection.source in graded and ("pre" in sources or chip.spike.payload_bits < 2):
+    if connection.source in graded and ("pre" in sources or has_binary_spikes(chip)):
         yield (
             f"{name}: its rule needs spikes, but {connection.source} has real values. Encode the "
             "input as spikes, or attach the rule to a later layer."

@@ -98,10 +98,8 @@ def _convolution(s: Settings) -> tuple[np.ndarray, Wiring]:
         s.note("weight_exp and num_weight_bits have no effect, as in Lava's CPU model of Conv")
     kernels = np.moveaxis(weight[:, ::-1, ::-1], -1, 1)
     *image, channels = process.s_in.shape
-    groups, geometry = (
-        s.integer("groups", (1, 127)),
-        map(s.given, ("stride", "padding", "dilation")),
-    )
+    groups = s.integer("groups", (1, 127))
+    geometry = map(s.given, ("stride", "padding", "dilation"))
 
     def channels_first(shape: tuple[int, ...]) -> np.ndarray:
         numbers = np.arange(np.prod(shape)).reshape(shape[-1], *shape[:-1])

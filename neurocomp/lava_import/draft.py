@@ -105,7 +105,8 @@ class Draft:
                 raise UnsupportedError(
                     f"{', '.join(waiting)}: a loop without a connection process, where Lava hangs"
                 )
-            ordered[name] = waiting.remove(name)  # type: ignore[func-returns-value]
+            waiting.remove(name)
+            ordered[name] = None
         return list(ordered)[len(self.inputs) :]
 
     def program(

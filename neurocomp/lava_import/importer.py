@@ -138,7 +138,7 @@ def _beyond(
             "weight_exp": not limits.min_exponent <= s.exponent <= limits.max_exponent,
             "delay": s.delay > limits.max_delay,
             "weight": np.abs(s.mantissas).max() > 2**fixed.WEIGHT_BITS,
-            "graded input": not chip.spike.payload_bits
+            "graded input": chip.spike.payload_bits < 2
             and (form.graded or edge.source.signal == "membrane"),
         }
         for what in (what for what in excess if excess[what]):

@@ -13,9 +13,9 @@ from neurocomp.data.arrays import mosaic
 from neurocomp.storage import atomic_write
 
 if TYPE_CHECKING:
-    from neurocomp.validation.rule_errors import Window
     from neurocomp.validation.totals import Trajectory
     from neurocomp.validation.verdict import LayerComparison
+    from neurocomp.validation.windows import Window
 
 GREY, BLUE, ORANGE = "#8a8f98", "#0072b2", "#d55e00"
 _STYLES = {"color": BLUE, "label": "float"}, {"color": ORANGE, "label": "fixed point", "ls": "--"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +32,7 @@ Model = Network | Program
 
 
 @dataclass
-class Stage:
+class Batch:
     """What a batch of samples gave."""
 
     samples: slice
@@ -63,7 +63,7 @@ class Bench:
     labels: np.ndarray | None
     learn: bool
     seed: int | None
-    numbers: np.ndarray | None = field(default=None)  # of its samples, if it is a part
+    numbers: np.ndarray | None = None  # of its samples, if it is a part
 
     @classmethod
     def of(cls, network: Network, x: Any, labels: Any, learn: bool, seed: int | None) -> Bench:
@@ -131,7 +131,7 @@ class Bench:
             warnings.simplefilter("ignore", NeurocompWarning)  # a report lists the overflows
             return estimate(program, self.close_up.inputs, self.learn)
 
-    def sweep(self, model: Model, progress: Progress = Job.progress) -> Iterator[Stage]:
+    def batches(self, model: Model, progress: Progress = Job.progress) -> Iterator[Batch]:
         """The same run as that of `nc.run`, in batches that bound the memory."""
         values = sum(self.network.sizes[name] for name, _ in self.signals)
         size = max(1, _SUMS_PER_BATCH // values)
@@ -163,7 +163,7 @@ class Bench:
             if plastic:
                 weights[(start + job.samples) * self.steps] = plastic_weights(model)
             sums = {s: v[0] for s, v in _in_model_units(model, recording.signals).items()}
-            yield Stage(batch, sums, weights, recording.overflows, model)
+            yield Batch(batch, sums, weights, recording.overflows, model)
 
 
 def _in_model_units(model: Model, signals: Mapping[Signal, np.ndarray]) -> Recorded:

@@ -1,20 +1,14 @@
-"""What a user can change about each cause, and the program that then results."""
+"""What a user can change about each cause."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import Any
 
-from neurocomp.compiler.calibration import measure_peaks
-from neurocomp.compiler.formats import declared_ranges
-from neurocomp.compiler.passes import lower_and_place
-from neurocomp.data.streams import Values
 from neurocomp.expr import symbols_in
 from neurocomp.network import Connection, Network
 from neurocomp.profile import LAYER_KEYS, Profile, load_profile
-from neurocomp.program import Program
-from neurocomp.rules.definition import UNBOUNDED, WEIGHT
+from neurocomp.rules.definition import UNBOUNDED, WEIGHT, Rule
 from neurocomp.validation.totals import Trajectory
 
 _WEIGHTS = [{"synapse.weight_bits": bits} for bits in (4, 6, 8)]
@@ -54,17 +48,6 @@ class Change:
     text: str
     network: Network
     profile: Profile
-
-
-class Calibrated:
-    """Compiles as `nc.compile(network, profile, calibration=x)` does, measuring only once."""
-
-    def __init__(self, network: Network, inputs: Mapping[str, Values]) -> None:
-        self._network, self._ranges = network, declared_ranges(network, inputs, None)
-        self._peaks = cache(partial(measure_peaks, network, inputs))
-
-    def compile(self, profile: Profile) -> Program:
-        return lower_and_place(self._network, profile, self._ranges, self._peaks)
 
 
 def changes_for(
@@ -126,11 +109,11 @@ def _of_profile(network: Network, profile: Profile, values: dict[str, Any]) -> C
 def _of_rules(
     network: Network, profile: Profile, learning: list[Trajectory], is_too_small: bool
 ) -> Iterator[Change]:
-    def change(texts: list[str], rules: dict[str, Any]) -> Change:
+    def change(texts: list[str], rules: dict[str, Rule]) -> Change:
         return Change(" and ".join(texts), network.with_rules(rules), profile)
 
-    rules: dict[str, Any] = {c.name: c.rule for c in network.connections}
     plastic = {c.name: c for c in network.connections}
+    rules = {c.name: c.rule for c in network.connections if c.rule}
     bounds = {t.name: ends for t in learning if (ends := _fitted(plastic[t.name], t))}
     if bounds:
         texts = [f"Give the rule of {name} bounds={ends}" for name, ends in bounds.items()]

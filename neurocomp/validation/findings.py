@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from neurocomp.compiler.passes import Compiler
 from neurocomp.errors import NeurocompError
 from neurocomp.program import Program
 from neurocomp.progress import reporting
-from neurocomp.validation.changes import Calibrated, Change, changes_for, last_resort
+from neurocomp.validation.changes import Change, changes_for, last_resort
 from neurocomp.validation.judge import Judge
 from neurocomp.validation.sources import OwnError
 from neurocomp.validation.verdict import Check, Comparison
@@ -84,7 +85,7 @@ class Doctor:
     def __init__(self, judge: Judge, comparison: Comparison, shows_progress: bool) -> None:
         self._present, self._shows_progress = comparison, shows_progress
         self._tools = {
-            judge.bench.network: (judge, Calibrated(judge.bench.network, judge.bench.inputs))
+            judge.bench.network: (judge, Compiler(judge.bench.network, judge.bench.inputs))
         }
         self._judge, self._tried = judge, dict[tuple[Any, ...], Comparison | None]()
 
@@ -125,7 +126,7 @@ class Doctor:
             bench = replace(self._judge.bench, network=network)
             self._tools[network] = (
                 Judge(bench, self._judge.tolerances),
-                Calibrated(network, bench.inputs),
+                Compiler(network, bench.inputs),
             )
         if key not in self._tried:
             judge, compiler = self._tools[network]

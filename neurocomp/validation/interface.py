@@ -14,18 +14,16 @@ from neurocomp.errors import require
 from neurocomp.program import Program
 from neurocomp.progress import reporting
 from neurocomp.runtime import check_options, execute
-from neurocomp.validation.bench import Bench, main_signal
+from neurocomp.validation.bench import Bench
 from neurocomp.validation.findings import Doctor
 from neurocomp.validation.hashes import hash_of, hashes_of_input
 from neurocomp.validation.judge import Judge
 from neurocomp.validation.layer_errors import layer_errors
-from neurocomp.validation.report import Parting, Report
+from neurocomp.validation.report import Report
 from neurocomp.validation.rule_errors import rule_error
 from neurocomp.validation.sources import OwnError
-from neurocomp.validation.tolerances import Tolerances
+from neurocomp.validation.tolerances import Tolerances, as_tolerances
 from neurocomp.validation.verdict import Check, Comparison
-
-_GRADED_PARTING = 0.05  # of a graded signal's peak
 
 
 def judge_of(
@@ -42,9 +40,8 @@ def judge_of(
         isinstance(program, Program),
         f"{what} takes a Program, not a {type(program).__name__}; see nc.compile",
     )
-    require(isinstance(tolerances, Tolerances | None), "tolerances must be an nc.Tolerances")
     check_options(what, program, backend, seed)
-    return Judge(Bench.of(program.network, x, labels, learn, seed), tolerances or Tolerances())
+    return Judge(Bench.of(program.network, x, labels, learn, seed), as_tolerances(tolerances))
 
 
 def validate(
@@ -76,7 +73,6 @@ def validate(
         **vars(found),
         findings=tuple(findings),
         errors=errors,
-        parting=_parting(judge, program),
         cost=bench.cost(program) if explain else None,
         provenance=_provenance(judge, program, backend),
     )
@@ -85,10 +81,8 @@ def validate(
 def _on_back_end(bench: Bench, program: Program, backend: str, progress: Progress) -> Check:
     """The integers must be the same everywhere, so all else can be measured on the cpu."""
     job = Job(bench.inputs, (bench.output,), bench.learn, bench.seed)
-    ours, theirs = (
-        execute("cpu", program, job),
-        execute(backend, program, replace(job, progress=progress)),
-    )
+    ours = execute("cpu", program, job)
+    theirs = execute(backend, program, replace(job, progress=progress))
     pairs = [(ours.signals[bench.output], theirs.signals[bench.output])]
     pairs += [(own, theirs.learned.weights[name]) for name, own in ours.learned.weights.items()]
     share = max(float(np.mean(a != b)) for a, b in pairs)
@@ -102,21 +96,6 @@ def _own_errors(judge: Judge, found: Comparison) -> Iterator[OwnError]:
     limits = {c.subject: c.limit for c in found.checks if c.measure == "weight changes"}
     for trajectory in (t for t in found.learning if t.has_moved):
         yield rule_error(judge.bench.close_up, found.program, trajectory, limits[trajectory.name])
-
-
-def _parting(judge: Judge, program: Program) -> Parting | None:
-    close, earliest = judge.bench.close_up, list[Parting]()
-    signals = list(map(main_signal, close.network.populations))
-    for (name, signal), fixed in close.record(program, signals).items():
-        exact = judge.recorded[name, signal]
-        differs = np.abs(exact - fixed) > _GRADED_PARTING * np.abs(exact).max()
-        if differs.any():
-            step, sample, neuron = place = np.unravel_index(differs.argmax(), differs.shape)
-            assert close.numbers is not None
-            where = name, int(neuron), int(step), int(close.numbers[sample])
-            earliest.append(Parting(*where, signal, float(exact[place]), float(fixed[place])))
-    # Samples that learn come one after another.
-    return min(earliest, key=lambda p: (p.sample * close.learn, p.step), default=None)
 
 
 def _provenance(judge: Judge, program: Program, backend: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from neurocomp.backends.job import Job, Progress
 from neurocomp.network import Network
 from neurocomp.program import Program
 from neurocomp.storage import sealed
-from neurocomp.validation.bench import Bench, Stage
+from neurocomp.validation.bench import Batch, Bench, main_signal
 from neurocomp.validation.measures import (
     Distance,
     Key,
@@ -23,18 +23,19 @@ from neurocomp.validation.measures import (
     norm_distance,
     share_interval,
 )
-from neurocomp.validation.rule_errors import Window, measure_window
 from neurocomp.validation.tolerances import Tolerances
 from neurocomp.validation.totals import Totals
 from neurocomp.validation.variability import Variability, noisy_layers
-from neurocomp.validation.verdict import Check, Comparison, LayerComparison, TaskComparison
+from neurocomp.validation.verdict import Check, Comparison, LayerComparison, Parting, TaskComparison
+from neurocomp.validation.windows import Window, measure_window
 
 _KEPT_SUMS = 1 << 24  # of the float run, where many programs are judged
 _WIDEST_NOISE_LIMIT = 0.3  # past this, noise that is 20% too strong would pass
-_CORNER = np.s_[:300, 0, :100]
+_GRADED_PARTING = 0.05  # of a graded signal's peak
+_CORNER = np.s_[:300, 0, :100]  # of the close-up, which is kept for the plots
 
 
-def noisy(network: Network, size: float, seed: int) -> Network:
+def _with_weight_noise(network: Network, size: float, seed: int) -> Network:
     rng, connections = np.random.default_rng(seed), []
 
     def shaken(values: np.ndarray) -> np.ndarray:
@@ -49,7 +50,8 @@ def noisy(network: Network, size: float, seed: int) -> Network:
 
 class Judge:
     def __init__(self, bench: Bench, tolerances: Tolerances) -> None:
-        self.bench, self.tolerances, self._runs = bench, tolerances, 0
+        self.bench, self.tolerances = bench, tolerances
+        self._float_runs = 0
 
     @cached_property
     def recorded(self) -> Recorded:
@@ -65,11 +67,13 @@ class Judge:
         network, subset, close = self.bench.network, self.bench.subset, self.bench.close_up
         floors = defaultdict[Hashable, float](float)
         for seed in range(self.tolerances.noise_seeds):
-            other = noisy(network, self.tolerances.noise, seed)
+            other = _with_weight_noise(network, self.tolerances.noise, seed)
             # Noise of its own is drawn anew too, so that only its distribution counts.
             offset = 2 * (seed + 1) * bool(noisy_layers(network))
-            stages = zip(subset.sweep(network), subset.reseeded(offset).sweep(other), strict=True)
-            totals = Totals(subset, (network, other), stages)
+            pairs = zip(
+                subset.batches(network), subset.reseeded(offset).batches(other), strict=True
+            )
+            totals = Totals(subset, (network, other), pairs)
             again = close.reseeded(offset)
             distances = totals.distances | in_time(network, self.recorded, again.record(other))
             distances |= self._variability.distances(Variability(again, other))
@@ -91,18 +95,21 @@ class Judge:
         return limits.limit(least, self.floors[key], distance.events)
 
     @cached_property
-    def _kept(self) -> list[Stage]:
-        return list(self.bench.sweep(self.bench.network))
+    def _kept(self) -> list[Batch]:
+        return list(self.bench.batches(self.bench.network))
 
-    def _exact(self) -> Iterable[Stage]:
-        bench, self._runs = self.bench, self._runs + 1
+    def _exact(self) -> Iterable[Batch]:
+        """The float run. It is kept once a second program needs it, if it is small."""
+        bench = self.bench
+        self._float_runs += 1
         sums = bench.samples * sum(bench.network.sizes[name] for name, _ in bench.signals)
-        return self._kept if self._runs > 1 and sums <= _KEPT_SUMS else bench.sweep(bench.network)
+        is_kept = self._float_runs > 1 and sums <= _KEPT_SUMS
+        return self._kept if is_kept else bench.batches(bench.network)
 
     def compare(self, program: Program, progress: Progress = Job.progress) -> Comparison:
         bench, network = self.bench, self.bench.network
-        stages = zip(self._exact(), bench.sweep(program, progress), strict=True)
-        totals, fixed = Totals(bench, (network, program), stages), bench.close_up.record(program)
+        pairs = zip(self._exact(), bench.batches(program, progress), strict=True)
+        totals, fixed = Totals(bench, (network, program), pairs), bench.close_up.record(program)
         distances = totals.distances | in_time(network, self.recorded, fixed)
         task = None if bench.labels is None else TaskComparison.of(totals.right, totals.agreed)
         windows = {name: w for name in totals.learning if (w := measure_window(program, name))}
@@ -125,7 +132,21 @@ class Judge:
             dict(totals.overflows),
             next(d.value for key, d in distances.items() if key[:2] == bench.output),
             totals.learned,
+            self._parting(fixed),
         )
+
+    def _parting(self, fixed: Recorded) -> Parting | None:
+        close, earliest = self.bench.close_up, list[Parting]()
+        assert close.numbers is not None
+        for name, signal in map(main_signal, close.network.populations):
+            exact, own = self.recorded[name, signal], fixed[name, signal]
+            differs = np.abs(exact - own) > _GRADED_PARTING * np.abs(exact).max()
+            if differs.any():
+                step, sample, neuron = place = np.unravel_index(differs.argmax(), differs.shape)
+                where = name, int(neuron), int(step), int(close.numbers[sample])
+                earliest.append(Parting(*where, signal, float(exact[place]), float(own[place])))
+        # Samples that learn come one after another.
+        return min(earliest, key=lambda p: (p.sample * close.learn, p.step), default=None)
 
     def _task_checks(self, task: TaskComparison) -> Iterator[Check | str]:
         limits, samples, name = self.tolerances, self.bench.samples, self.bench.output[0]

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from neurocomp.compiler.microcode import clock_settings
-from neurocomp.compiler.parameters import raised
+from neurocomp.compiler.parameters import float_constants
 from neurocomp.expr import symbol
 from neurocomp.network import Input, Network, Output, Population, Source, unused_name
 from neurocomp.neurons import Neuron, Parameter, State
-from neurocomp.program import InputFormat, Program
+from neurocomp.program import Program
 from neurocomp.storage import frozen
 from neurocomp.validation.bench import Bench, close_signals, main_signal
 from neurocomp.validation.judge import Judge
@@ -74,13 +74,13 @@ class _Alone:
         is_early = "start" not in layer.parameters and 1 < layer.lag <= _LONGEST_DELAY
         fixed = self._run(everything, layer.lag) if is_early else on_time
         pairs["timing"] = self._distances(on_time, fixed)
-        limits = {key: self.judge.limit(key, d) for key, d in self._distances(exact, fixed).items()}
+        whole = self._distances(exact, fixed)
+        limits = {key: self.judge.limit(key, d) for key, d in whole.items()}
         strains = {
             source: max(d.value / (limits[key] or 1e-9) for key, d in distances.items())
             for source, distances in pairs.items()
         }
-        own = {key.measure: d.value for key, d in self._distances(exact, fixed).items()}
-        return OwnError(self.name, None, {str(k): v for k, v in own.items()}, strains)
+        return OwnError(self.name, None, {k.measure: d.value for k, d in whole.items()}, strains)
 
     def _distances(self, first: Recorded, second: Recorded) -> dict[Key, Distance]:
         signal = main_signal(self.exact.population)
@@ -89,7 +89,7 @@ class _Alone:
 
     def _changes(self) -> Iterator[tuple[str, Any]]:
         """By source, a function that quantises it."""
-        parameters, bias = raised(self.program, self.name)
+        parameters, bias = float_constants(self.program, self.name)
         weights = {name: self.program.weights(name) for name in self.exact.weights}
         yield "weights", lambda parts: replace(parts, weights=weights)
         units = {p.symbol.name: p.unit for p in self.exact.population.neuron.parameters}
@@ -148,8 +148,7 @@ class _Alone:
             delay = 0 if source == self.name else lag - 1
             synapses.append(replace(s, source=source, delay=delay, rule=None, state={}))
         profile = self.program.profile.changed({"synapse.max_delay": _LONGEST_DELAY})
-        formats: dict[str, InputFormat] = self.formats
-        return Program(network, profile, formats, (layer,), tuple(synapses))
+        return Program(network, profile, self.formats, (layer,), tuple(synapses))
 
 
 def _with_parameters(parts: _Parts, values: dict[str, np.ndarray]) -> _Parts:

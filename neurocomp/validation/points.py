@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from neurocomp.compiler.passes import Compiler
 from neurocomp.data.streams import Values
 from neurocomp.errors import NeurocompError, require_integer
 from neurocomp.placement.model import learning_bits
@@ -15,7 +16,6 @@ from neurocomp.profile import Profile
 from neurocomp.program import Program
 from neurocomp.rules import Rule
 from neurocomp.validation.bench import Bench
-from neurocomp.validation.changes import Calibrated
 from neurocomp.validation.judge import Judge
 from neurocomp.validation.tolerances import Tolerances
 
@@ -58,9 +58,9 @@ class Evaluator:
         self._compiler = lru_cache(2)(self._new_compiler)
         self._judge = lru_cache(2)(self._new_judge)
 
-    def _new_compiler(self, rules: tuple[tuple[str, Rule], ...]) -> Calibrated:
+    def _new_compiler(self, rules: tuple[tuple[str, Rule], ...]) -> Compiler:
         network = self.bench.network.with_rules(dict(rules))
-        return Calibrated(network, self.calibration or self.bench.inputs)
+        return Compiler(network, self.calibration or self.bench.inputs)
 
     def _new_judge(self, rules: tuple[tuple[str, Rule], ...], seed: int | None) -> Judge:
         network = self.bench.network.with_rules(dict(rules))
@@ -72,10 +72,8 @@ class Evaluator:
 
     def measure(self, choice: Choice) -> Point:
         try:
-            program, judge = (
-                self.compile(choice),
-                self._judge(tuple(choice.rules.items()), choice.seed),
-            )
+            program = self.compile(choice)
+            judge = self._judge(tuple(choice.rules.items()), choice.seed)
             found, bench, cost = judge.compare(program), judge.bench, judge.bench.cost(program)
         except NeurocompError as error:
             return Point(ERROR, " ".join(str(error).split()))

@@ -21,33 +21,10 @@ _MOST_REASONS = 3
 _MOSTLY = 0.9
 
 
-@dataclass(frozen=True)
-class Parting:
-    """The first difference, among the samples that were recorded step by step."""
-
-    layer: str
-    neuron: int  # in the flattened layer
-    step: int
-    sample: int
-    signal: str
-    float_value: float
-    fixed_value: float
-
-    def __str__(self) -> str:
-        what = f"is {self.float_value:.3g} in float and {self.fixed_value:.3g} in fixed point"
-        if self.signal == "spikes":
-            what = f"fires only in {'float' if self.float_value else 'fixed point'}"
-        return (
-            f"The two first part in step {self.step} of sample {self.sample}, where neuron "
-            f"{self.neuron} of {self.layer} {what}."
-        )
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Comparison):
     findings: tuple[Finding, ...]
     errors: tuple[OwnError, ...]
-    parting: Parting | None
     cost: Cost | None
     provenance: dict[str, Any]
 

@@ -1,92 +1,28 @@
-"""The error of a rule by itself: its STDP window, and where it comes from on the real activity.
+"""The error that a rule adds by itself on the real activity, and where it comes from.
 
 Some synapses are played in both arithmetics on what the float network did, with their weights held
 still. Each is played several times, which parts the noise of the traces from the mean.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from neurocomp.compiler.replay import Replay
 from neurocomp.network import Connection, Input, Network, unused_name
-from neurocomp.program import GeneratedRule, InputFormat, Program
-from neurocomp.rules.engine import MAX_TRACE, EngineRule
+from neurocomp.program import GeneratedRule, Program
 from neurocomp.storage import frozen
 from neurocomp.validation.bench import Bench
+from neurocomp.validation.chip_rule import ChipRule
 from neurocomp.validation.measures import norm_distance
 from neurocomp.validation.sources import OwnError, arriving, as_integers
 from neurocomp.validation.totals import Trajectory
 
 _SYNAPSES, _REPEATS, _MOST_STEPS = 64, 4, 4000
-_INTERVALS, _PAIRS, _LONGEST_INTERVAL = 12, 128, 100  # intervals on each side
-
-
-@dataclass(frozen=True, eq=False)
-class Window:
-    """The mean change of a typical weight, for one pair of spikes."""
-
-    intervals: np.ndarray  # from the pre spike to the post spike, in steps
-    float_changes: np.ndarray
-    fixed_changes: np.ndarray
-
-
-class _ChipRule:
-    def __init__(self, program: Program, name: str) -> None:
-        self.connection = program.connections[name]
-        synapses = next(s for s in program.synapses if s.connection == name and s.rule)
-        assert isinstance(synapses.rule, EngineRule | GeneratedRule) and self.connection.rule
-        self.exact, self.integers = self.connection.rule, synapses.rule
-        self.sources = program.network.readings(self.connection)
-        self.formats = {key: program.sent_format(source) for key, source in self.sources.items()}
-        self.slope = 2.0**synapses.exponent * float(program.weight_unit(synapses)[0])
-        self.offset = float(program.weights(name, 0 * synapses.mantissas).flat[0])
-        low, high = (end * self.slope + self.offset for end in self.integers.bounds)
-        self.bounds = low, high
-        self.spacing = self.integers.plasticity.spacing
-
-    @property
-    def trace_limits(self) -> dict[str, float]:
-        if isinstance(rule := self.integers, GeneratedRule):
-            symbols = (variable.symbol for variable in rule.plasticity.variables)
-            return {s.name: s.range.magnitude * rule.steps[s.name] for s in symbols}
-        return {t.stands_for: MAX_TRACE * t.step for t in rule.traces if t.tau}
-
-    def held(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest mantissas, and the weights that they stand for."""
-        steps = (np.clip(weights, *self.bounds) - self.offset) / self.slope / self.spacing
-        mantissas = np.rint(steps).astype(int) * self.spacing
-        return mantissas, mantissas * self.slope + self.offset
-
-
-def measure_window(program: Program, name: str) -> Window | None:
-    """None for a rule that reads more than the spikes of its two sides."""
-    rule = _ChipRule(program, name)
-    taus = [trace.tau for trace in rule.exact.traces if trace.tau]
-    is_on_spikes = {key.removesuffix("_activity") for key in rule.formats} == {"pre", "post"}
-    is_plain = all(form == InputFormat() for form in rule.formats.values())
-    if not (taus and is_on_spikes and is_plain) or any(t.slow for t in rule.exact.traces):
-        return None
-    longest = max(2, min(round(2 * max(taus)), _LONGEST_INTERVAL))
-    side = np.unique(np.rint(np.geomspace(1, longest, _INTERVALS)).astype(int))
-    intervals = np.concatenate([-side[::-1], [0], side])
-    lags, steps = np.repeat(intervals, _PAIRS), np.arange(longest + 2)[:, None]
-    replay = Replay(rule.exact, rule.formats, (len(steps), len(lags)))
-    for key in rule.formats:
-        replay.signals[key] = 1 * (steps == np.maximum(lags * (1 if "post" in key else -1), 0))
-    mantissas, weights = rule.held(np.full(len(lags), rule.connection.weights.mean()))
-    exact, fixed = (
-        changes.sum(axis=0).reshape(-1, _PAIRS).mean(axis=1)
-        for changes in (
-            replay.in_float(weights, {}).changes,
-            replay.in_integers(rule.integers, mantissas) * rule.slope,
-        )
-    )
-    return Window(intervals, exact, fixed) if np.ptp(exact) else None
 
 
 def rule_error(close: Bench, program: Program, trajectory: Trajectory, limit: float) -> OwnError:
-    rule, rng = _ChipRule(program, trajectory.name), np.random.default_rng(0)
+    rule, rng = ChipRule(program, trajectory.name), np.random.default_rng(0)
     c, moved = rule.connection, trajectory.float_change.ravel() != 0
     # Lava's engine goes on learning while later layers finish a sample.
     is_stock = not isinstance(rule.integers, GeneratedRule)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +29,7 @@ from neurocomp.storage import PathLike, atomic_write, require_version
 from neurocomp.validation.bench import Bench
 from neurocomp.validation.hashes import hash_of, hashes_of_input
 from neurocomp.validation.points import ERROR, Choice, Evaluator, Point, measuring
-from neurocomp.validation.tolerances import Tolerances
+from neurocomp.validation.tolerances import Tolerances, as_tolerances
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -88,6 +88,10 @@ def sweep(
     in `folder` as they arrive, and those already there are not measured again.
     """
     check_options("sweep", model, "cpu", None)
+    require(
+        rules is None or (isinstance(rules, Mapping) and all(map(callable, rules.values()))),
+        'rules takes makers of rules by connection, such as {"fc1": nc.rules.stdp}',
+    )
     network, axes = network_of(model), _axes(grid)
     usual = model.profile if isinstance(model, Program) else "loihi2"
     places = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
@@ -96,7 +100,7 @@ def sweep(
     bench = Bench.of(network.with_rules(choices[0].rules), x, labels, learn, None)
     require(bench.learn or not learn, "the sweep should learn, but no layer has a learning rule")
     samples = None if calibration is None else network_inputs(calibration, bench.network, False)
-    evaluator = Evaluator(bench, tolerances or Tolerances(), samples)
+    evaluator = Evaluator(bench, as_tolerances(tolerances), samples)
 
     shared = hash_of(network), hashes_of_input(bench.inputs, bench.labels)
     settings = (
@@ -135,10 +139,15 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     require(isinstance(grid, Mapping) and grid, "a grid needs a key with its values")
     axes = {}
     for key, given in grid.items():
+        require(isinstance(key, str), f"a key of the grid is a string, not {key!r}")
         is_several = isinstance(given, Iterable) and not isinstance(given, str | Profile)
         values = given if is_several else [given]
-        axes[key] = [value.item() if isinstance(value, np.generic) else value for value in values]
+        axes[key] = [
+            value.item() if isinstance(value, np.generic) else value
+            for value in islice(values, MAX_POINTS + 1)
+        ]
         require(axes[key], f"the grid has no values for {key}")
+        require(len(axes[key]) <= MAX_POINTS, f"the grid has over {MAX_POINTS:,} values for {key}")
     size = math.prod(map(len, axes.values()))
     require(size <= MAX_POINTS, f"the grid has {size:,} points; the limit is {MAX_POINTS:,}")
     return axes

@@ -50,3 +50,8 @@ class Tolerances:
         limit = max(least, 1 - (1 - min(floor, 1)) ** self.margin)
         # Spikes are whole: among few, one more or less is a large share.
         return limit + 2 * math.sqrt(limit / max(events, 1))
+
+
+def as_tolerances(given: Tolerances | None) -> Tolerances:
+    require(isinstance(given, Tolerances | None), "tolerances must be an nc.Tolerances")
+    return given or Tolerances()

@@ -9,7 +9,7 @@ import numpy as np
 
 from neurocomp.backends.job import Signal
 from neurocomp.errors import require
-from neurocomp.validation.bench import Bench, Model, Stage, plastic_weights
+from neurocomp.validation.bench import Batch, Bench, Model, plastic_weights
 from neurocomp.validation.measures import Distance, Key, norm_distance, of_sums
 
 _FOLLOWED = 6  # synapses, whose weights are kept for the plots
@@ -69,7 +69,7 @@ class Trajectory:
 
 class Totals:
     def __init__(
-        self, bench: Bench, models: tuple[Model, Model], stages: Iterable[tuple[Stage, Stage]]
+        self, bench: Bench, models: tuple[Model, Model], pairs: Iterable[tuple[Batch, Batch]]
     ) -> None:
         self.distances = defaultdict[Key, Distance](Distance)
         self.means = defaultdict[Signal, Any](float)  # over steps and samples, [2, size]
@@ -81,14 +81,14 @@ class Totals:
             for name, weights in exact.items():
                 both, ends = np.stack([weights, other[name]]), (weights.min(), weights.max())
                 self.learning[name] = Trajectory(name, both, both, (float(ends[0]), float(ends[1])))
-        for first, second in stages:
+        for first, second in pairs:
             self._add(bench, first, second)
         for signal, means in self.means.items():
             if signal[1] == "spikes":
                 counts = means * bench.steps * bench.samples
                 self.distances[Key(*signal, "rates")] = Distance.between(*counts)
 
-    def _add(self, bench: Bench, first: Stage, second: Stage) -> None:
+    def _add(self, bench: Bench, first: Batch, second: Batch) -> None:
         self.overflows.update(second.overflows)
         self.learned = second.model
         for signal, a in first.sums.items():
@@ -103,7 +103,7 @@ class Totals:
         for step, weights in first.weights.items():
             for name, own in weights.items():
                 self.learning[name].add(step, np.stack([own, second.weights[step][name]]))
-        classes = [stage.sums[bench.output].argmax(axis=1) for stage in (first, second)]
+        classes = [batch.sums[bench.output].argmax(axis=1) for batch in (first, second)]
         self.agreed += int((classes[0] == classes[1]).sum())
         if bench.labels is not None:
             by_float, by_other = ((c == bench.labels[first.samples]).tolist() for c in classes)

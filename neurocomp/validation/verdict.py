@@ -10,8 +10,8 @@ import numpy as np
 
 from neurocomp.program import Program
 from neurocomp.validation.measures import drop_interval, share_interval
-from neurocomp.validation.rule_errors import Window
 from neurocomp.validation.totals import Trajectory
+from neurocomp.validation.windows import Window
 
 _VERBS = {"accuracy": "drops by", "spike timing": "differs by", "predictions": "differ in"}
 _SILENT, _RUNAWAY = 0.1, 2.0  # times the float rate
@@ -96,6 +96,28 @@ class TaskComparison:
         )
 
 
+@dataclass(frozen=True)
+class Parting:
+    """The first difference, among the samples that were recorded step by step."""
+
+    layer: str
+    neuron: int  # in the flattened layer
+    step: int
+    sample: int
+    signal: str
+    float_value: float
+    fixed_value: float
+
+    def __str__(self) -> str:
+        what = f"is {self.float_value:.3g} in float and {self.fixed_value:.3g} in fixed point"
+        if self.signal == "spikes":
+            what = f"fires only in {'float' if self.float_value else 'fixed point'}"
+        return (
+            f"The two first part in step {self.step} of sample {self.sample}, where neuron "
+            f"{self.neuron} of {self.layer} {what}."
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     program: Program
@@ -110,6 +132,7 @@ class Comparison:
     overflows: dict[str, int]
     output_error: float  # the distance of the first output's sums
     learned: Program
+    parting: Parting | None
 
     @property
     def failures(self) -> list[Check]:

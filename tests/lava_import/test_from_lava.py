@@ -146,6 +146,12 @@ def test_what_lava_changes_and_what_the_chip_lacks_is_noted(lava):
     assert dense.weights.init.tolist() == [[300, 7.5]]
 
 
+def test_a_payload_of_one_bit_is_no_graded_spike(lava):
+    dense = lava.Dense(weights=np.array([[2]]), num_message_bits=8)
+    chip = nc.load_profile("loihi2").changed({"spike.payload_bits": 1})
+    assert "graded input" in str(nc.from_lava(dense.s_in, dense.a_out, chip).approximations)
+
+
 def test_it_is_placed_and_priced(lava):
     case = lava.build("lava_stdp_multi")
     program, x = case.program(), np.zeros((100, 1, 3))

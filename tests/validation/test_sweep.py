@@ -72,11 +72,20 @@ def test_a_sweep_resumes_and_never_takes_another_inputs_points(network, spikes, 
         ({"seed": []}, "no values for seed"),
         ({"rules.fc1.a_plus": [1]}, "among the sweep's rules"),
         ({"seed": range(1000), "core.neurons": range(1000)}, "the limit is"),
+        ({"seed": range(10**12)}, "over 100,000 values for seed"),
+        ({8: [1]}, "is a string, not 8"),
     ],
 )
 def test_a_bad_grid_is_refused_before_the_work(network, spikes, grid, message):
     with pytest.raises(nc.NeurocompError, match=message):
         nc.sweep(network, spikes, grid)
+
+
+def test_so_are_rules_and_tolerances_of_the_wrong_kind(network, spikes):
+    with pytest.raises(nc.NeurocompError, match="makers of rules"):
+        nc.sweep(network, spikes, GRID, learn=True, rules={"fc1": nc.rules.stdp()})
+    with pytest.raises(nc.NeurocompError, match="must be an nc.Tolerances"):
+        nc.sweep(network, spikes, GRID, tolerances={"activity": 0.2}, workers=1)
 
 
 def test_a_killed_worker_changes_nothing(network, spikes, tmp_path):

@@ -140,14 +140,13 @@ def _steps(lowered: Lowered) -> float:
 
 
 def _miss(lowered: Lowered) -> str:
-    steps = _steps(lowered)
-    cause = "Its time constants must be near whole steps, and its terms alike in size."
+    steps, causes = _steps(lowered), lowered.causes
     if steps < _SMALL_UPDATE:
-        cause = "Such updates vanish: raise the learning rate, or narrow the bounds."
+        causes = ("Such updates vanish: raise the learning rate, or narrow the bounds.",)
     elif steps > np.ptp(lowered.grid.ends) / lowered.grid.spacing:
-        cause = "That is past the bounds: lower the learning rate."
+        causes = ("That is past the bounds: lower the learning rate.",)
     size = f"A typical one is {steps:.2g} steps of the weights."
-    return f"would miss its expected update by {lowered.error:.0%}. {size} {cause}"
+    return " ".join([f"would miss its expected update by {lowered.error:.0%}.", size, *causes])
 
 
 def rule_approximations(c: Connection, lowered: Lowered, timing: Timing) -> Iterator[Approximation]:

@@ -79,6 +79,7 @@ class Lowered:
     typical: float  # update, in the model's units
     notes: list[tuple[str, float | None]]
     is_noisy: bool = False  # more than the chip's words make necessary
+    causes: tuple[str, ...] = ()  # of the error, where they were measured
 
 
 def saturation_note(trace: Trace, highest_count: float) -> list[tuple[str, float | None]]:

@@ -20,6 +20,7 @@ _NOISE_WEIGHT = 0.2
 _DRIFT_WEIGHT = 3.0  # a drift adds up for as long as the rule runs
 _ROUNDS, _STARTS, _CLOSE_FIT = 3, 4, 0.1
 _COARSE = 8  # times smaller than there is room for, an impulse is noisy
+_NOTABLE = 1 / 3  # of the error, for a cause to be named
 _LARGEST_SHIFT = 8  # of the weight's offset, to undo the engine's rounding down
 
 
@@ -60,9 +61,24 @@ def lower_stock(setting: Setting) -> Lowered:
     # The trial's spikes may come closer together than any that the traces were sized for.
     held = [wanted.peaks[t.stands_for] < (engine.MAX_TRACE + 1) * t.step for t in traces if t.tau]
     found = trial.in_integers(integers, mantissas) * grid.step
-    error = trial.error_of(wanted.changes, found, np.all(held, axis=0))
+    is_counted = np.all(held, axis=0)
+    tried = trial.error_of(wanted.changes, found, is_counted)
+    error = max(tried, shape_error, fit.worst)
+    causes = {
+        "Its time constants must be near whole steps.": shape_error,
+        "Its terms are too small for the engine's constants, or too unlike in size.": fit.worst,
+    }
 
     notes: list[tuple[str, float | None]] = [("changes on a post spike act a step late", None)]
+    read_late = {name for term in fit.terms if term.gate == "y0" for name, _ in term.factors}
+    for trace in (c.trace for c in counters if c.name in read_late):
+        if trace.is_nearest and trace.side == "pre":
+            loss = (
+                f"a pre spike in the step after a post spike resets {trace.name} before it is read"
+            )
+            notes.append((loss, None))
+            others = trial.error_of(wanted.changes, found, is_counted & ~trial.pre_follows_post)
+            causes[f"The engine loses pairs with nearest=True: {loss}."] = tried - others
     for c in (c for c in counters if not c.trace.is_nearest):
         notes += saturation_note(c.trace, engine.MAX_TRACE / fit.impulses[c.name])
     if fit.period > 1:
@@ -72,8 +88,8 @@ def lower_stock(setting: Setting) -> Lowered:
         notes.append(
             (f"its trace {c.trace.name} is noisy, with an impulse of {fit.impulses[c.name]}", None)
         )
-    error = max(error, shape_error, fit.worst)
-    return Lowered(integers, grid, error, wanted.typical, notes, is_noisy=bool(coarse))
+    largest = tuple(cause for cause, size in causes.items() if size > _NOTABLE * error)
+    return Lowered(integers, grid, error, wanted.typical, notes, bool(coarse), largest)
 
 
 def _obstacles(setting: Setting, grid: PlasticGrid) -> Iterator[str]:

@@ -64,6 +64,11 @@ class Trial(Replay):
     def mantissas(self, low: int, high: int, spacing: int) -> np.ndarray:
         return np.rint((low + self._places * (high - low)) / spacing).astype(int) * spacing
 
+    @property
+    def pre_follows_post(self) -> np.ndarray:
+        """The synapses at which a pre spike tends to come in the step after a post spike."""
+        return np.repeat([lag == -1 for lag in _LAGS], _SYNAPSES)
+
     def error_of(self, wanted: np.ndarray, found: np.ndarray, is_counted: Any = True) -> float:
         """In the worst class, as a share of the largest class's changes. Where potentiation and
         depression cancel, that may hide the loss of most of the rule, which then counts."""

@@ -127,6 +127,26 @@ def test_rules_that_the_chip_cannot_keep_are_refused(rule, options, message):
         nc.compile(one_layer([[0.5]], rule=rule).network(), **options)
 
 
+@pytest.mark.parametrize(
+    ("rate", "cause", "other"),
+    [(0.01, "nearest=True", "too small"), (0.002, "too small", "nearest=True")],
+)
+def test_the_engine_is_refused_for_the_cause_that_was_measured(rate, cause, other):
+    @nc.rules.define
+    def with_decrement(s, bounds=(0, 1)):
+        return rate * s.post * (s.trace(s.pre, 10, nearest=True) - 0.3)
+
+    with pytest.raises(nc.NeurocompError, match=cause) as error:
+        nc.compile(one_layer([[0.5]], rule=with_decrement()).network(), "loihi2-stock")
+    assert other not in str(error.value) and "time constants" not in str(error.value)
+
+
+def test_the_pairs_that_a_nearest_spike_trace_loses_are_listed():
+    for nearest in (False, True):
+        network = one_layer([[0.5]], rule=nc.rules.stdp(nearest=nearest)).network()
+        assert ("resets x" in str(nc.compile(network, "loihi1").approximations)) == nearest
+
+
 def test_a_rule_on_a_skip_connection_needs_microcode():
     model = Chain([2, 2, 2], [snn.Leaky(0.9), snn.Leaky(0.9)], skip=True)
     nc.attach(model.skip, nc.rules.stdp(bounds=(-1, 1)))

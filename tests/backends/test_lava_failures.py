@@ -2,12 +2,13 @@
 
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,6 +17,7 @@ import pytest
 import neurocomp as nc
 from lava_support import sabotage
 from neurocomp.backends.lava import supervisor
+from neurocomp.backends.lava.command import exit_with
 from support import needs_lava
 
 
@@ -107,6 +109,35 @@ def test_a_low_file_limit(program, tmp_path, limit):
     with leaving_nothing(tmp_path), python(script, tmp_path) as caller:
         error = caller.communicate(timeout=60)[1]
     assert re.search(f"BackendError: Lava ran out of open files.*the limit is {limit}", error)
+
+
+@needs_lava
+@pytest.mark.parametrize("spare", [1, 3, 7])
+def test_too_few_files_to_start_with(program, spikes, tmp_path, spare):
+    start, limits = nc.run, resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack, patch.object(tempfile, "tempdir", str(tmp_path)):
+        free = [os.open(os.devnull, os.O_RDONLY) for _ in range(spare)]
+        for number in free:
+            os.close(number)
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (free[-1] + 1, limits[1]))
+        with pytest.raises(nc.NeurocompError, match=f"its limit is {free[-1] + 1}. Raise"):
+            start(program, spikes, "lava")
+    assert not list(tmp_path.iterdir())
+
+
+@needs_lava
+def test_a_temporary_folder_that_cannot_be_written(program, spikes, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    for start in (lambda: nc.run(program, spikes, "lava"), program.to_lava):
+        with pytest.raises(nc.NeurocompError, match="(?s)Lava could not run.*missing"):
+            start()
+
+
+def test_no_failure_of_an_exported_command_reads_as_a_difference(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        exit_with(lambda: {}["signal0"])
+    assert "signal0" in capsys.readouterr().err
 
 
 @needs_lava

@@ -10,7 +10,7 @@ import numpy as np
 
 from neurocomp.backends.job import Job, Recording
 from neurocomp.backends.lava.export import as_backend_error, script_of, write_folder
-from neurocomp.backends.lava.session import Session, require_installed
+from neurocomp.backends.lava.session import Session, require_startable
 from neurocomp.data.streams import held, pieces
 from neurocomp.errors import NeurocompError, UnsupportedError
 from neurocomp.network import Learned, Network
@@ -20,7 +20,7 @@ from neurocomp.program import GeneratedRule, Program, period_of
 
 def require_runnable(model: Network | Program, target: str) -> None:
     with as_backend_error():
-        require_installed(target)
+        require_startable(target)
     if target == "loihi2":
         require_fit_for_chip(model)
 

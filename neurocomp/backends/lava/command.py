@@ -2,6 +2,7 @@
 
 import json
 import sys
+import traceback
 import zipfile
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Mapping
@@ -21,6 +22,9 @@ def exit_with(command: Callable[[], int]) -> NoReturn:
         sys.exit(command())
     except (LavaError, OSError, EOFError, ValueError, zipfile.BadZipFile) as error:
         print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:  # Python's own status, 1, would read as a difference
+        traceback.print_exc()
         sys.exit(2)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

@@ -16,9 +16,9 @@ from neurocomp.backends.job import Job, Signal
 from neurocomp.backends.lava.floating import float_layout
 from neurocomp.backends.lava.layout import Layout, fixed_layout
 from neurocomp.backends.lava.script import Script
-from neurocomp.backends.lava.session import require_installed
+from neurocomp.backends.lava.session import require_startable
 from neurocomp.backends.lava.shim import import_lava
-from neurocomp.backends.lava.supervisor import LavaError
+from neurocomp.backends.lava.supervisor import LavaError, explained
 from neurocomp.data.files import write_arrays
 from neurocomp.errors import BackendError, FileError, require_integer
 from neurocomp.network import Network
@@ -45,6 +45,8 @@ def as_backend_error() -> Iterator[None]:
         yield
     except LavaError as error:
         raise BackendError(str(error)) from None
+    except OSError as error:  # such as a full disk under its temporary folders
+        raise BackendError(str(explained("could not run", str(error)))) from error
 
 
 def layout_of(model: Network | Program) -> Layout:
@@ -119,12 +121,12 @@ def new_folder(path: PathLike) -> Iterator[Path]:
 
 def to_lava(program: Program, learn: bool, seed: int | None) -> Any:
     with as_backend_error():
-        require_installed("lava")
+        require_startable("lava")
+        # Alone in its folder, since Lava's search for models runs every file beside a process.
+        folder = TemporaryDirectory(prefix="neurocomp-")
+        path = Path(folder.name, f"neurocomp_network_{secrets.token_hex(8)}.py")
+        _write_script(script_of(program, (), learn, seed), path)
     import_lava()
-    # Alone in its folder, since Lava's search for models runs every file beside a process.
-    folder = TemporaryDirectory(prefix="neurocomp-")
-    path = Path(folder.name, f"neurocomp_network_{secrets.token_hex(8)}.py")
-    _write_script(script_of(program, (), learn, seed), path)
     script = import_source(path)
     vars(script)["folder"] = folder  # lasts as long as the classes that Lava may look up there
     return script.build()

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .supervisor import Child, LavaError, explained
+from .supervisor import Child, LavaError, explained, require_spare_files
 
 PAYLOAD_BITS = 16
 ENDLESS = 2**52  # the length of a sample that has none; Lava passes numbers on as float64
@@ -30,7 +30,7 @@ _WORKER = (
 Signal = tuple[str, str]  # a layer's name, and "spikes" or a probe
 
 
-def require_installed(target: str) -> None:
+def require_startable(target: str) -> None:
     if missing := [name for name in _PACKAGES if not find_spec(name)]:
         raise LavaError(
             f"the {target} back end needs {', '.join(missing)}. To install Lava:\n"
@@ -45,6 +45,7 @@ def require_installed(target: str) -> None:
             "cannot be found. Intel gives it to members of its Neuromorphic Research Community. "
             "To simulate instead, choose lava."
         )
+    require_spare_files()
 
 
 class Session:
@@ -54,7 +55,7 @@ class Session:
     def __init__(
         self, folder: Path, signals: Iterable[Signal], target: str = "lava", engine_steps: int = 0
     ) -> None:
-        require_installed(target)
+        require_startable(target)
         self.about = json.loads((folder / "network.json").read_bytes())
         self.signals, self._patience = list(signals), _PATIENCE[target]
         self.cleared: list[str] = self.about["state"] + self.about["traces"]

@@ -7,12 +7,13 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 ANSWER = b"\0"  # in the child's output, this says that a request is done
 STALL_SECONDS = 120.0
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 2.0
+_SPARE_FILES = 8  # to start a child, and to remove its folders afterwards
 _LOG_LINES, _LOG_BYTES = 12, 1 << 16
 
 
@@ -79,6 +80,20 @@ class Child:
                 # The tracker's notice of what it has freed would push the cause out of view.
                 self._log += rest.partition(b"resource_tracker")[0].rpartition(b"\n")[0]
                 return
+
+
+def require_spare_files() -> None:
+    """The child raises its own limit. This process keeps the one that it was given."""
+    try:
+        with ExitStack() as files:
+            for _ in range(_SPARE_FILES):
+                files.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+    except OSError as error:
+        raise LavaError(
+            f"Lava cannot start: {error.strerror}. This process must be able to open "
+            f"{_SPARE_FILES} more, and its limit is {os.sysconf('SC_OPEN_MAX')}. Raise that with "
+            "`ulimit -n`."
+        ) from None
 
 
 def explained(problem: str, log: str) -> LavaError:

@@ -17,6 +17,7 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 from neurocomp.adaptation.grid import Grid
+from neurocomp.adaptation.readouts import find_readouts
 from neurocomp.backends.cpu.stepper import Stepper, stepper_plan
 from neurocomp.backends.cpu.threads import single_threaded_blas
 from neurocomp.backends.job import Signal
@@ -48,11 +49,7 @@ class Trainer:
         self._populations: dict[nn.Module, list[str]] = defaultdict(list)
         for name, module in known.neurons.items():
             self._populations[module].append(name)
-        self._readouts = {
-            position: output
-            for position, output in enumerate(known.network.outputs)
-            if output.population not in known.neurons and output.signal == "membrane"
-        }
+        self._readouts = find_readouts(model, known)
         signals = [(name, signal) for name in known.neurons for signal in ("spikes", "membrane")]
         signals += [(output.population, output.signal) for output in known.network.outputs]
         self._signals = tuple(dict.fromkeys(signals))
@@ -114,6 +111,7 @@ class Trainer:
         return lower(self.rounded(network), self.chip, self._ranges)
 
     def rounded(self, network: Network) -> Network:
+        # Only the compiler knows the grid that it would choose now, so it runs for that too.
         fresh = Grid(lower(network, self.chip, self._ranges, separates_outliers=False))
         if not (self._grid and self._grid.still_serves(network, fresh)):
             self._grid = fresh
@@ -218,18 +216,9 @@ class Trainer:
         if self._is_paused or not self._readouts:
             return output
         leaves, structure = pytree.tree_flatten(output)
-        layout = self.known.layout
-        for position, readout in self._readouts.items():
-            values = self._all_steps((readout.population, "membrane"))
-            is_whole = len(leaves) == len(self.known.network.outputs)
-            if not (is_whole and leaves[position].numel() == values.size):
-                raise UnsupportedError(
-                    f"adapt: the model must return {readout.name} as one tensor with every step"
-                )
-            tensor, axis = leaves[position], layout.time_axis if layout.style == "sequence" else 0
-            if layout.style == "step":
-                leaves[position] = _straight_through(tensor, values)
-                continue
-            axis = 0 if tensor.shape[:2] == values.shape[:2] and not axis else axis or 1
-            leaves[position] = _straight_through(tensor.movedim(axis, 0), values).movedim(0, axis)
+        places = [place for place, leaf in enumerate(leaves) if torch.is_tensor(leaf)]
+        for readout in self._readouts:
+            values = self._all_steps((readout.output.population, "membrane"))
+            tensor = leaves[place := places[readout.position]]
+            leaves[place] = _straight_through(tensor, readout.arranged(values, tensor))
         return pytree.tree_unflatten(leaves, structure)

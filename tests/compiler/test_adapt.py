@@ -74,6 +74,47 @@ def test_training_lowers_the_programs_loss_and_leaves_the_model(profile, tmp_pat
     model.load_state_dict(adapted.state_dict())  # the same keys, for users' checkpoints
 
 
+class Readout(nn.Module):
+    """Returns a weighted sum, [steps, samples, 3], as `arrange` lays it out."""
+
+    def __init__(self, arrange, time_axis=0):
+        super().__init__()
+        self.fc1, self.lif, self.fc2 = nn.Linear(4, 5), snn.Leaky(0.8, 0.2), nn.Linear(5, 3)
+        self.arrange, self.time_axis = arrange, time_axis
+
+    def forward(self, x):
+        membrane, sums = self.lif.reset_mem(), []
+        for step in x.unbind(self.time_axis):
+            spikes, membrane = self.lif(self.fc1(step), membrane)
+            sums.append(self.fc2(spikes))
+        return self.arrange(torch.stack(sums))
+
+
+@pytest.mark.parametrize(
+    ("arrange", "time_axis"),
+    [
+        (lambda y: y, 1),
+        (lambda y: y.transpose(0, 1), 0),
+        (lambda y: y.permute(1, 2, 0), 0),
+        (lambda y: y.flatten(0, 1), 0),
+        (lambda y: y.squeeze(), 0),
+    ],
+)
+def test_a_returned_sum_keeps_its_axes_when_they_are_equally_long(arrange, time_axis):
+    example = torch.zeros(7, 2, 4).movedim(0, time_axis)
+    adapted = nc.adapt(Readout(arrange, time_axis), FOUR_BITS, example)
+    program = nc.compile(nc.from_snntorch(adapted, example), FOUR_BITS)
+    for samples in (3, 1):
+        x = torch.tensor(random_spikes(0, 3, samples, 4, 0.5))
+        wanted = arrange(torch.tensor(nc.run(program, x).output))
+        assert torch.equal(adapted(x.movedim(0, time_axis)), wanted)
+
+
+def test_a_returned_sum_that_is_out_of_order_is_refused():
+    with pytest.raises(nc.NeurocompError, match="every step and sample in order"):
+        nc.adapt(Readout(lambda y: y.flip(0)), FOUR_BITS, torch.zeros(7, 2, 4))
+
+
 def test_state_carries_over_an_update_and_ends_at_a_reset():
     model = nn.Sequential(
         nn.Linear(1, 1, bias=False), snn.Leaky(1.0, 100.0, init_hidden=True, output=True)

@@ -197,6 +197,15 @@ def test_mistakes_in_a_definition_are_named(body, message):
 
 
 @pytest.mark.parametrize(
+    ("maker", "key"), [(N.adaptive, "tau"), (N.escape, "width"), (nc.rules.calcium, "tau")]
+)
+def test_a_constant_that_divides_must_be_above_zero(maker, key):
+    for value in (0, -2.0):
+        with pytest.raises(nc.NeurocompError, match=f"{key} must be above zero"):
+            maker(**{key: value})
+
+
+@pytest.mark.parametrize(
     ("body", "profile", "message"),
     [
         (lambda n, v: n.update(v, 1 / n.input) > 1, "loihi2", "cells: in its term 1 / input"),

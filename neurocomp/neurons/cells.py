@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from neurocomp.errors import unknown
+from neurocomp.errors import require, unknown
 from neurocomp.expr import Expr, clip, exp, maximum, minimum, select
 from neurocomp.neurons.language import Cell, Soma, define
 from neurocomp.neurons.library import lif, relay
@@ -42,6 +42,11 @@ def rate(n: Soma, beta: Any = 0.0) -> None:
     n.membrane = maximum(n.update(v, beta * v + (1 - beta) * n.input), 0)
 
 
+def _inverse(name: str, value: Any) -> Any:
+    require(isinstance(value, Expr) or value > 0, f"{name} must be above zero, not {value}")
+    return 1 / value
+
+
 def _after_pause(n: Soma, fires: Expr, steps: Any) -> tuple[Expr, Expr]:
     """The spike, and whether the neuron is held at rest by this one or an earlier."""
     if not isinstance(steps, Expr) and not steps:
@@ -79,7 +84,7 @@ def adaptive(
     n.membrane = charged = beta * v + n.input
     spike = charged > threshold + theta
     n.update(v, select(spike, 0, charged))
-    n.update(theta, exp(-1 / tau) * theta + jump * spike)
+    n.update(theta, exp(-_inverse("tau", tau)) * theta + jump * spike)
     return spike
 
 
@@ -90,7 +95,7 @@ def escape(
     """Fires with probability `exp((v - threshold) / width)`, and then rests for `steps`."""
     v = n.state("v")
     n.membrane = charged = beta * v + n.input
-    chance = exp(minimum((charged - threshold) * (1 / width), 0))
+    chance = exp(minimum((charged - threshold) * _inverse("width", width), 0))
     spike, rests = _after_pause(n, n.uniform() < chance, steps)
     n.update(v, select(rests, 0, charged))
     return spike

@@ -1,5 +1,6 @@
 """The rules that ship with neurocomp. Times are in steps, and rates in spikes a step."""
 
+from neurocomp.errors import require
 from neurocomp.expr import Expr, exp, maximum
 from neurocomp.rules.language import Synapse, define
 
@@ -180,6 +181,7 @@ def calcium(
     bounds: Bounds = (0.0, 1.0),
 ) -> Expr:
     """Graupner and Brunel 2012, for steps of 1 ms, without their delay of presynaptic calcium."""
+    require(tau > 0, f"tau must be above zero, not {tau}")
     c = c_pre * s.trace(s.pre, tau_calcium) + c_post * s.trace(s.post, tau_calcium)
     width = bounds[1] - bounds[0]
     rho, up, down = (s.w - bounds[0]) / width, c > theta_p, c > theta_d

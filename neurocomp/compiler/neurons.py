@@ -6,13 +6,14 @@ import numpy as np
 
 from neurocomp.compiler import microcode
 from neurocomp.compiler.arithmetic import instruction_violations
+from neurocomp.compiler.formats import has_binary_spikes
 from neurocomp.compiler.scales import shared_among_filters
-from neurocomp.compiler.timing import Timing
 from neurocomp.expr import OPERATIONS, walk
 from neurocomp.network import Network, Population
 from neurocomp.neurons import Neuron, euler, lif, relay, stock, stock_lif
 from neurocomp.profile import Profile
 from neurocomp.program import InputFormat
+from neurocomp.timing import Timing
 
 # Those that fire when Lava's LIF does. With a delayed reset, one that holds loses a step's input.
 _LIKE_STOCK = {
@@ -118,7 +119,7 @@ def neuron_violations(
             )
         return
     neuron = choose_neuron(network, population, chip, timing)
-    if name in network.sent_membranes and chip.spike.payload_bits < 2:
+    if name in network.sent_membranes and has_binary_spikes(chip):
         yield f"{name}: sends its membrane, and spike.payload_bits allows binary spikes only."
     if (words := len(neuron.states) + neuron.is_written) > limits.state_words:
         yield f"{name}: needs neuron.state_words = {words}; the profile has {limits.state_words}."

@@ -13,7 +13,6 @@ from neurocomp.compiler.engine_terms import products
 from neurocomp.compiler.generated_rules import lower_generated, obstacles
 from neurocomp.compiler.setting import ASSUMED_RATE, Lowered, Setting
 from neurocomp.compiler.stock_rules import lower_stock
-from neurocomp.compiler.timing import Timing
 from neurocomp.errors import UnsupportedError
 from neurocomp.expr import symbols_in
 from neurocomp.network import Connection, Network
@@ -22,6 +21,7 @@ from neurocomp.program import Approximation, GeneratedRule, InputFormat
 from neurocomp.program.parts import UPDATE_ERROR
 from neurocomp.rules.definition import UNBOUNDED
 from neurocomp.rules.engine import connection_seed
+from neurocomp.timing import Timing
 
 _GOOD_ERROR = 0.05  # past this, a chip that can be programmed does without the stock engine
 _WORST_ERROR = 0.25
@@ -41,11 +41,10 @@ def bound_rules(network: Network, peaks: Peaks) -> tuple[Network, list[Approxima
             with suppress(UnsupportedError):
                 # A change in proportion to the weight never takes it through zero.
                 terms = products(replace(c.rule, bounds=(0.0, 1e-30)), c.rule.plasticity.change)
-                low *= not (all("w" in names for names in terms) and c.weights.min() >= 0)
-            c = replace(c, rule=replace(c.rule, bounds=(low or 0.0, end)))
-            limits = (
-                f"its rule has no bounds; the chip clips weights to {low or 0:.3g} and {end:.3g}"
-            )
+                if all("w" in names for names in terms) and c.weights.min() >= 0:
+                    low = 0.0
+            c = replace(c, rule=replace(c.rule, bounds=(low, end)))
+            limits = f"its rule has no bounds; the chip clips weights to {low:.3g} and {end:.3g}"
             notes.append(Approximation(c.name, limits))
         connections.append(c)
     return replace(network, connections=tuple(connections)) if notes else network, notes
@@ -141,14 +140,13 @@ def _steps(lowered: Lowered) -> float:
 
 
 def _miss(lowered: Lowered) -> str:
-    steps = _steps(lowered)
-    cause = "Its time constants must be near whole steps, and its terms alike in size."
+    steps, causes = _steps(lowered), lowered.causes
     if steps < _SMALL_UPDATE:
-        cause = "Such updates vanish: raise the learning rate, or narrow the bounds."
+        causes = ("Such updates vanish: raise the learning rate, or narrow the bounds.",)
     elif steps > np.ptp(lowered.grid.ends) / lowered.grid.spacing:
-        cause = "That is past the bounds: lower the learning rate."
+        causes = ("That is past the bounds: lower the learning rate.",)
     size = f"A typical one is {steps:.2g} steps of the weights."
-    return f"would miss its expected update by {lowered.error:.0%}. {size} {cause}"
+    return " ".join([f"would miss its expected update by {lowered.error:.0%}.", size, *causes])
 
 
 def rule_approximations(c: Connection, lowered: Lowered, timing: Timing) -> Iterator[Approximation]:

@@ -86,6 +86,11 @@ class Lowering:
             return _shifted(value, power)
         if _is_whole(ratio):
             return value * round(ratio)
+        if value.op == "multiply":
+            # Of a synapse's product, one factor is mostly a neuron's, and so is scaled only once.
+            short, long = sorted(value.args, key=lambda factor: factor.range.magnitude)
+            if long.range.magnitude * ratio >= 2 ** (self.word - 2 - self._factor_bits):
+                return short * self.in_steps(Scaled(long, ratio), 1.0)
         if abs(excess) < _NEAR_ONE:
             return _shifted(value, power) + self._times(value, excess * 2.0**power)
         return self._times(value, ratio)

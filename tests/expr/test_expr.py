@@ -10,9 +10,11 @@ import neurocomp as nc
 from neurocomp import fixed
 from neurocomp.expr import Range, const, maximum, minimum, select, substitute, symbol
 from neurocomp.expr.evaluate import evaluate
+from neurocomp.expr.extremes import extremes
 from neurocomp.expr.nodes import from_rows, to_rows
 from neurocomp.expr.polynomial import expand
 from neurocomp.expr.printing import equation, numpy_source, scalar_source
+from neurocomp.expr.shortcuts import shortened
 
 A, B = symbol("a", Range(-1000, 70_000, real=False)), symbol("b", Range(-3, 9, real=False))
 
@@ -52,6 +54,23 @@ def test_values_ranges_and_stored_form_agree_with_python(tree, a, b):
     assert expr.range.low <= compute(a, b) <= expr.range.high
     assert substitute(expr, {A: const(a), B: const(b)}).is_const(compute(a, b))
     assert from_rows(to_rows(expr)) is expr
+
+
+@given(TREES, st.lists(st.integers(-1000, 70_000), min_size=3, max_size=3), st.integers(-3, 9))
+def test_extremes_enclose_every_value_between_the_ends(tree, values, b):
+    (expr, compute), (least, a, most) = tree, sorted(values)
+    ends = symbol("least", A.range), symbol("most", A.range)
+    given = {ends[0]: least, ends[1]: most, B: b}
+    low, high = (evaluate(end, given) for end in extremes(expr, {A: ends}))
+    assert low <= compute(a, b) <= high
+
+
+@given(TREES, st.integers(-1000, 70_000), st.integers(-3, 9), st.integers(0, 12))
+def test_shortened_expressions_keep_their_value(tree, a, b, bits):
+    expr, compute = tree
+    rounded = maximum(((expr + 5 >> bits) + B) >> 3, -(2**20))
+    expected = max(((compute(a, b) + 5 >> bits) + b) >> 3, -(2**20))
+    assert evaluate(shortened(rounded), {A: a, B: b}) == expected
 
 
 @given(st.integers(-(2**23), 2**23), st.integers(0, 4096))

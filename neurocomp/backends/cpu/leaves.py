@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from neurocomp.backends.cpu.shortcuts import shortened
 from neurocomp.draws import MAX_DRAWS, RANDOM_BITS, Draw
 from neurocomp.expr import Expr, walk
 from neurocomp.expr.nodes import BITWISE
 from neurocomp.expr.printing import scalar_source, scalar_type
+from neurocomp.expr.shortcuts import shortened
 
 KEY_BITS = 32
 

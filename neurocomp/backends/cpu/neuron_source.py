@@ -9,10 +9,10 @@ import numpy as np
 
 from neurocomp.backends.codegen import render
 from neurocomp.backends.cpu.leaves import Leaves
-from neurocomp.backends.cpu.shortcuts import shortcut
 from neurocomp.backends.cpu.sparsity import any_nonzero
 from neurocomp.expr import Expr, apply, const, largest_parts, maximum, rewrite, symbols_in, walk
 from neurocomp.expr.nodes import assumed
+from neurocomp.expr.shortcuts import shortcut
 from neurocomp.neurons import WINNER, Neuron
 
 

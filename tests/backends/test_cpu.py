@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -8,12 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import neurocomp as nc
-from neurocomp.backends.cpu import engine, kernels
+from neurocomp.backends.cpu import engine, kernels, slices
 from neurocomp.backends.cpu.links import Link, index_list
 from neurocomp.backends.cpu.memory import aligned_zeros, padded
+from neurocomp.backends.cpu.plan import plan_of
 from neurocomp.backends.cpu.spikes import pack, unpack
 from neurocomp.backends.cpu.tape import Tape
 from neurocomp.backends.cpu.tracks import Track
+from neurocomp.backends.job import Job
+from neurocomp.data.arrays import network_inputs
 from neurocomp.program import InputFormat
 from oracle import imported, random_input
 from support import random_model, random_spikes, thorough
@@ -77,6 +81,33 @@ def test_results_do_not_depend_on_the_thread_count(compiled, kind):
                 np.array_equal(v, getattr(other, field)[k])
                 for k, v in getattr(first, field).items()
             )
+
+
+@nc.rules.define
+def slow_on_every_side(s, bounds=(0.0, 0.5)):
+    x, y = (s.average(spikes, 20, slow=True) for spikes in (s.pre, s.post))
+    tag = s.average(s.post * s.trace(s.pre, 30), 50, slow=True)
+    return 0.01 * (tag - x * y) * s.factor("reward")
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_layer_learns_the_same_in_slices(monkeypatch, compiled):
+    rng, circuit = np.random.default_rng(0), nc.Circuit()
+    cells = circuit.population("cells", 150, nc.neurons.leaky(0.8), rng.uniform(0, 0.1, 150))
+    weights = rng.uniform(0, 0.1, (150, 170))
+    circuit.connect(circuit.input("x", 170), cells, weights, name="w", rule=slow_on_every_side())
+    x = {"x": rng.random((90, 2, 170)) < 0.02, "reward": rng.uniform(0, 1, (90, 2, 1))}
+    model = nc.compile(circuit.build(), calibration=x) if compiled else circuit.build()
+    x["x"][:, :, :3] = True  # so that these inputs' traces overflow
+    monkeypatch.setattr(slices, "_FEWEST_SYNAPSE_STEPS", 1)
+    inputs, done = network_inputs(x, circuit.build(), True), []
+    signals = ("cells", "spikes"), ("cells", "voltage")
+    job = Job(inputs, signals, True, progress=done.append, may_scale=True)
+    assert len(slices.slices_of(plan_of(model), job, 3)) == 3
+    whole, cut = (engine.execute(model, replace(job, threads=n)) for n in (1, 3))
+    assert whole.signals[signals[0]].any() and bool(whole.overflows) == compiled
+    np.testing.assert_equal(asdict(cut), asdict(whole))
+    assert sum(done) == 2 * 90 * 2
 
 
 @pytest.mark.parametrize("kind", ["spikes", "values", "constant"])

@@ -6,8 +6,8 @@ stay in cache, and its time loop stays in compiled code.
 
 import math
 import mmap
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from threading import Event, Lock
 from typing import Any
@@ -19,7 +19,8 @@ from neurocomp.backends.cpu.inputs import encode
 from neurocomp.backends.cpu.lasting import Lasting, Snapshots
 from neurocomp.backends.cpu.links import Sender
 from neurocomp.backends.cpu.memory import padded
-from neurocomp.backends.cpu.plan import plan_of
+from neurocomp.backends.cpu.plan import Plan, plan_of
+from neurocomp.backends.cpu.slices import join, sliced, slices_of
 from neurocomp.backends.cpu.state import Block, Clock
 from neurocomp.backends.cpu.threads import in_parallel, pipeline, single_threaded_blas
 from neurocomp.backends.cpu.tracks import Track
@@ -55,12 +56,53 @@ def _small_page_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def execute(model: Network | Program, job: Job) -> Recording:
-    return _Run(model, job).execute()
+    plan, threads = plan_of(model), job.threads or THREADS.get() or numba.config.NUMBA_NUM_THREADS
+    if not (slices := slices_of(plan, job, threads)):
+        return _Run(model, plan, job, threads).execute()
+    whole, abandoned = Recording(_blank_signals(model, plan, job, np.zeros)), Event()
+
+    def run(part: slice) -> Recording:
+        own = replace(job, progress=Job.progress) if part.start else job
+        signals = {signal: values[..., part] for signal, values in whole.signals.items()}
+        one = _Run(model, sliced(plan, part), own, 1, signals)
+        one.units = {key: unit[part] if unit.ndim else unit for key, unit in one.units.items()}
+        one.abandoned = abandoned
+        return one.execute()
+
+    join(plan, in_parallel(run, slices, threads, abandoned.set), whole)
+    return whole
+
+
+def _units(model: Network | Program, job: Job) -> dict[Signal, np.ndarray]:
+    """Scaled as they are written, signals are passed over once, in the cache and in threads."""
+    if not (job.may_scale and isinstance(model, Program)):
+        return {}
+    return {signal: model.signal_unit(*signal) for signal in job.signals if signal[1] != "spikes"}
+
+
+def _blank_signals(
+    model: Network | Program, plan: Plan, job: Job, zeros: Callable[..., np.ndarray]
+) -> dict[Signal, np.ndarray]:
+    stages, scaled = {stage.name: stage for stage in plan.stages}, _units(model, job)
+    return {
+        (name, kind): zeros(
+            (1 if job.summed else job.steps, job.samples, stages[name].population.size),
+            np.float32 if (name, kind) in scaled else stages[name].recorded_type(kind, job.summed),
+        )
+        for name, kind in job.signals
+    }
 
 
 class _Run:
-    def __init__(self, model: Network | Program, job: Job) -> None:
-        self.job, self.plan = job, plan_of(model)
+    def __init__(
+        self,
+        model: Network | Program,
+        plan: Plan,
+        job: Job,
+        threads: int,
+        signals: dict[Signal, np.ndarray] | None = None,
+    ) -> None:
+        self.job, self.plan, self.threads = job, plan, threads
         self.stages = {stage.name: stage for stage in self.plan.stages}
         self.formats = model.formats if isinstance(model, Program) else {}
         self.lasting = Lasting(model, self.plan, job, is_plastic=job.learn)
@@ -71,26 +113,12 @@ class _Run:
         in_order = job.learn or job.samples == 1
         if in_order:  # shorter calls, since the first input and the last result overlap nothing
             self.rows_per_call = -(-self.rows_per_call // 2)
-        self.threads = job.threads or THREADS.get() or numba.config.NUMBA_NUM_THREADS
         self.is_pipelined = (
             in_order and self.threads > 1 and job.samples * self.total_steps > self.rows_per_call
         )
         zeros = _small_page_zeros if self.is_pipelined else np.zeros
-        # Scaled as they are written, they are passed over once, in the cache and by every thread.
-        self.units = {
-            signal: model.signal_unit(*signal)
-            for signal in job.signals
-            if job.may_scale and isinstance(model, Program) and signal[1] != "spikes"
-        }
-        self.signals: dict[Signal, np.ndarray] = {
-            (name, signal): zeros(
-                (1 if job.summed else job.steps, job.samples, self.stages[name].population.size),
-                np.float32
-                if (name, signal) in self.units
-                else self.stages[name].recorded_type(signal, job.summed),
-            )
-            for name, signal in job.signals
-        }
+        self.signals = signals or _blank_signals(model, plan, job, zeros)
+        self.units = _units(model, job)
         self.abandoned = Event()
 
     def _widest_array(self) -> int:

@@ -10,7 +10,7 @@ leaves its active indices in `events`, and their number in `count[0]`.
 from numba import int32, uint64
 from numpy import ndarray
 
-from neurocomp.backends.cpu.loops import lanes
+from neurocomp.backends.cpu.loops import lanes, singly
 from neurocomp.backends.cpu.products import COLUMNS, add_scaled_rows
 from neurocomp.backends.cpu.rows import add_double_tile, add_tile
 from neurocomp.backends.cpu.simd import (
@@ -183,6 +183,24 @@ def add_synapses(
         i = events[p]
         for k in range(starts[i], starts[i + uint64(1)]):
             total[targets[k]] += shifted(weights[k], int32(left), int32(0))
+
+
+def add_singles(
+    t: int,
+    b: int,
+    sums: ndarray,
+    source: ndarray,
+    rows: ndarray,
+    events: ndarray,
+    targets: ndarray,
+    weights: ndarray,
+    left: int,
+) -> None:
+    """The same where each source has one synapse, as in pooling."""
+    count = list_bits(source, rows[t], b, events)
+    for p in singly(0, count):
+        i = events[p]
+        sums[b, targets[i]] += shifted(weights[i], left, 0)
 
 
 def spread_shared(

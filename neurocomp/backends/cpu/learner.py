@@ -109,6 +109,7 @@ class Learner:
             code,
             constants=constants,
             weights=self._weights.ravel(),
+            counts_inputs=self.rule.counts_inputs,
             n_sources=link.sources,
             n_targets=link.targets,
             post_width=self._widths["post"],

@@ -46,6 +46,7 @@ class LinkRule:
     state: dict[str, np.ndarray]
     lag: int = 0
     engine: EngineRule | ImportedRule | None = None  # Lava's own, which learns after it has summed
+    counts_inputs: bool = True  # of a layer's slices, one counts the overflows on that side
 
 
 class Route(NamedTuple):
@@ -138,6 +139,21 @@ class Link:
         return Route(kernels.spread_patches, spread, dtype)
 
     @cached_property
+    def _singles(self) -> dict[str, np.ndarray]:
+        """Each source's only sparse synapse, unless one has several. A weight of 0 is none."""
+        starts, *lists = self._route.spread.tables.values()
+        counts = np.diff(starts[: self.sources + 1])
+        if counts.max() > 1:
+            return {}
+        tables = {
+            "targets": np.zeros(self.sources, np.uint32),
+            "weights": np.zeros(self.sources, self.weights.dtype),
+        }
+        for table, values in zip(tables.values(), lists, strict=True):
+            table[counts > 0] = values
+        return tables
+
+    @cached_property
     def listed(self) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, np.ndarray]]:
         """For a rule: each synapse's place in the weights, and tables by source and target."""
         targets, sources, slots = self.wiring.synapses(self.weights, self.sources)
@@ -219,6 +235,10 @@ class Link:
 
         spread, (tables, canvas_size, stretches), dtype = plastic or self._route
         if track.is_spikes and self.wiring.kind == "sparse" and self.exponent >= 0:
+            if not plastic and (singles := self._singles):
+                return tape.add(
+                    kernels.add_singles, sums=sums, **source, **singles, left=self.exponent
+                )
             return tape.add(kernels.add_synapses, sums=sums, **source, **tables, left=self.exponent)
         in_pairs = self._is_narrow and spread is kernels.spread_rows
         amounts = np.ones(events.size, np.int16 if in_pairs else dtype)

@@ -89,6 +89,7 @@ class _Writer:
             restore="\n".join(f"{store} = kept[{n}, q]" for n, store in enumerate(self.stores)),
             settle=self.kind == "convolution" and self._settled(),
             clip=self.is_float and self._each_weight(const(0)),
+            has_long_epochs=isinstance(rule, Epochs) and rule.steps > 1,
             unknown_reach=UNKNOWN_REACH,
             **parts,
         )

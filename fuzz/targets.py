@@ -116,11 +116,10 @@ def use(path: Path) -> None:
         profile = nc.load_profile(path)
         _run(nc.compile(network(), profile))
     else:
-        is_static = path.suffix == ".idx"
-        options = {"encode": "repeat", "steps": STEPS} if is_static else {"window": 10}
-        x = nc.data.read_input(
-            path, [SENSOR], sensor=None if path.suffix == ".h5" else SENSOR.shape, **options
-        )
+        options = {"window": 10, "sensor": None if path.suffix == ".h5" else SENSOR.shape}
+        if path.suffix == ".idx":
+            options = {"encode": "repeat", "steps": STEPS}
+        x = nc.data.read_input(path, [SENSOR], **options)
         np.asarray(as_inputs(x, [SENSOR])["input"][:STEPS])
 
 

@@ -10,13 +10,13 @@ if TYPE_CHECKING:
     from neurocomp.adaptation import adapt, from_snntorch
     from neurocomp.backends.lava.shim import import_lava
     from neurocomp.compiler import compile
+    from neurocomp.cost import Cost, estimate
     from neurocomp.frontends.circuit import Circuit
     from neurocomp.frontends.nir.reader import read_nir
     from neurocomp.frontends.snntorch import attach
     from neurocomp.frontends.snntorch.learning import Learner, copy_weights
     from neurocomp.lava_import import from_lava
     from neurocomp.network import Network
-    from neurocomp.placement import Cost, estimate
     from neurocomp.profile import Profile, load_profile
     from neurocomp.program import Program, load
     from neurocomp.results import Result
@@ -66,7 +66,7 @@ __all__ = [
 # Loaded on first use: torch, Numba and h5py take seconds to import between them.
 _HOMES = {
     "Circuit": "frontends.circuit",
-    "Cost": "placement",
+    "Cost": "cost",
     "Learner": "frontends.snntorch.learning",
     "Network": "network",
     "Profile": "profile",
@@ -79,7 +79,7 @@ _HOMES = {
     "attach": "frontends.snntorch",
     "compile": "compiler",
     "copy_weights": "frontends.snntorch.learning",
-    "estimate": "placement",
+    "estimate": "cost",
     "from_lava": "lava_import",
     "from_snntorch": "adaptation",
     "import_lava": "backends.lava.shim",

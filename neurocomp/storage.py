@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Annotated, Any, TypeVar
 from zipfile import ZipFile
 
@@ -57,6 +58,27 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def require_unused(path: PathLike) -> None:
+    if Path(path).is_symlink() or Path(path).exists():
+        raise FileError(f"cannot write {path}: it exists already. Remove it, or name another.")
+    if not Path(path).resolve().parent.is_dir():
+        raise FileError(f"cannot write {path}: its folder does not exist")
+
+
+@contextmanager
+def new_folder(path: PathLike) -> Iterator[Path]:
+    """A folder that appears at `path` only once it is complete."""
+    require_unused(path)
+    target = Path(path).resolve()
+    try:
+        with TemporaryDirectory(".partial", f".{target.name}.", target.parent) as parent:
+            (partial := Path(parent, target.name)).mkdir()
+            yield partial
+            partial.rename(target)
     except OSError as error:
         raise FileError(f"cannot write {path}: {error.strerror or error}") from error
 

@@ -23,7 +23,8 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a script and its arrays that run in Lava without neurocomp."""
-    from neurocomp.backends.lava.export import new_folder, script_of, write_folder
+    from neurocomp.backends.lava.export import script_of, write_folder
+    from neurocomp.storage import new_folder
 
     if to != "lava":
         raise unknown("format", to, ["lava"])
@@ -47,10 +48,10 @@ def deploy(
     as_json: Json = False,
 ) -> None:
     """Compile, validate and bundle by a recipe. Exit status 1, and no bundle, if it fails."""
-    from neurocomp.backends.lava.export import new_folder, require_unused
     from neurocomp.cli.sources import Sources
     from neurocomp.deployment.bundle import write_bundle
     from neurocomp.deployment.recipe import Recipe
+    from neurocomp.storage import new_folder, require_unused
 
     recipe, output = Recipe.read(recipe_file), output or Path(f"{recipe_file.stem}_bundle")
     require_unused(output)

@@ -77,7 +77,7 @@ def products(rule: Rule, change: Expr) -> Polynomial:
                     return lower if node.op == "minimum" else upper
         return None
 
-    return expand(rewrite(change, drop_idle_clamp), {})
+    return expand(rewrite(change, drop_idle_clamp))
 
 
 def counters_of(setting: Setting) -> list[Counter]:
@@ -135,7 +135,7 @@ def real_terms(
             total += math.prod(
                 (known[name] for name in names), start=const(coefficient / grid.step)
             )
-        return expand(total, {})
+        return expand(total)
 
     first = int(any(_TAG.name in names for names in in_engine(1, is_exact=True)))
     errors = [c.shape_error(first if c.trace.side == "pre" else 1) for c in counters]

@@ -52,7 +52,7 @@ class Setting:
     def spike_gain(self, trace: Trace) -> float | None:
         """What each spike of its side adds, if the trace does nothing else but decay."""
         try:
-            terms = expand(self.in_spikes(replace(trace, limits=None).after), {})
+            terms = expand(self.in_spikes(replace(trace, limits=None).after))
         except UnsupportedError:
             return None
         gain = terms.pop((trace.side,), 0)

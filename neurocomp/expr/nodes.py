@@ -152,6 +152,10 @@ def symbol(name: str, bounds: Range | None = None) -> Expr:
     return _node("symbol", (), bounds, name)
 
 
+def integer(name: str, low: int, high: int) -> Expr:
+    return symbol(name, Range(low, high, real=False))
+
+
 def const(value: float) -> Expr:
     if isinstance(value, bool) or not isinstance(value, Real):
         hint = " Expressions compare with <, >, <= and >=, not ==." * isinstance(value, bool)

@@ -1,6 +1,5 @@
 """Expressions as sums of products, which is the form that a learning engine runs."""
 
-from collections.abc import Mapping
 from itertools import product
 
 from neurocomp.errors import UnsupportedError
@@ -14,8 +13,7 @@ _MAX_DEGREE = 8
 _CANCELLED = 1e-9  # of the terms that were added
 
 
-def expand(root: Expr, numbers: Mapping[str, float]) -> Polynomial:
-    """Multiply out `root`, with the symbols named in `numbers` replaced by their values."""
+def expand(root: Expr) -> Polynomial:
     nodes, done = walk([root]), dict[Expr, Polynomial]()
     binary = {node.name for node in nodes if node.range.is_binary}
 
@@ -33,8 +31,8 @@ def expand(root: Expr, numbers: Mapping[str, float]) -> Polynomial:
     for node in nodes:
         args = [done[a] for a in node.args]
         is_short = sum(max(map(len, a), default=0) for a in args) <= _MAX_DEGREE
-        if node.op == "const" or node.name in numbers:
-            done[node] = plus({}, {(): numbers.get(node.name, node.range.low)}, 1)
+        if node.op == "const":
+            done[node] = plus({}, {(): node.range.low}, 1)
         elif node.op == "symbol":
             done[node] = {(node.name,): 1.0}
         elif node.op in ("add", "subtract"):

@@ -7,7 +7,6 @@ from dataclasses import replace
 from neurocomp import fixed
 from neurocomp.expr import (
     Expr,
-    Range,
     clip,
     const,
     floor,
@@ -16,6 +15,7 @@ from neurocomp.expr import (
     symbol,
     symbols_in,
 )
+from neurocomp.expr.nodes import integer
 from neurocomp.neurons.definition import Neuron, Parameter, State
 from neurocomp.neurons.stock import DECAY_BITS, INPUT_SHIFT, STATE_BITS, integrate, wrapped_once
 
@@ -27,10 +27,6 @@ _BIAS = symbol("bias", fixed.signed(31))
 
 def is_imported(neuron: Neuron) -> bool:
     return neuron.name.startswith(_PREFIX) and not neuron.is_written
-
-
-def _whole(name: str, low: int, high: int) -> Expr:
-    return symbol(name, Range(low, high, real=False))
 
 
 def _neuron(
@@ -50,12 +46,12 @@ def lif(kind: str) -> Neuron:
     before = u, _V
     if kind == "LIFReset":
         longest = 2**30
-        clock, interval = _whole("clock", 0, longest), _whole("reset_interval", 1, longest)
+        clock, interval = integer("clock", 0, longest), integer("reset_interval", 1, longest)
         updates[clock] = now = clip(select(clock + 1 < interval, clock + 1, 0), 0, longest)
-        keeps = abs(now - _whole("reset_offset", 0, longest)) > 0
+        keeps = abs(now - integer("reset_offset", 0, longest)) > 0
         before = select(keeps, u, 0), select(keeps, _V, 0)
     _, current, charged = integrate(
-        _A, *before, _whole("du", -1, _ONE - 1), _whole("dv", 0, _ONE), _BIAS
+        _A, *before, integer("du", -1, _ONE - 1), integer("dv", 0, _ONE), _BIAS
     )
     held, sent = fixed.saturate(charged, _WORD), None
 
@@ -75,7 +71,7 @@ def adaptive_lif(delta_i: float) -> Neuron:
     theta_0, theta_step = (symbol(name, fixed.INT32) for name in ("theta_0", "theta_step"))
 
     def decayed(value: Expr, name: str) -> Expr:
-        return fixed.decay(value, _whole(f"keep_{name}", 0, _ONE), DECAY_BITS)
+        return fixed.decay(value, integer(f"keep_{name}", 0, _ONE), DECAY_BITS)
 
     scaled = i * (_ONE - (delta_i * _ONE + 1))
     scaled = scaled if scaled.range.real else fixed.int32(scaled)
@@ -103,7 +99,7 @@ def post_trace(decay: float, impulse: float) -> Neuron:
     """The y1 of a neuron for reward-modulated STDP. Its input is that neuron's spike, which it
     counts one step later."""
     limit = min(math.ceil(impulse / (1 - decay)) + 1, fixed.ACTIVATION.high)
-    y, fired = _whole("y", 0, int(limit)), _whole("fired", 0, 1)
+    y, fired = integer("y", 0, int(limit)), integer("fired", 0, 1)
     new = clip(floor(y * const(decay) + fired * const(float(impulse))), 0, int(limit))
     return _neuron("trace", {y: new, fired: _A > 0}, new > 0, new, new)
 
@@ -112,7 +108,7 @@ def with_starts(neuron: Neuron, names: list[str]) -> Neuron:
     """These states start at the parameter `<name>_start` instead of at zero."""
     if not names:
         return neuron
-    begun = _whole("begun", 0, 1)
+    begun = integer("begun", 0, 1)
     given = {
         s.symbol: select(begun, s.symbol, symbol(f"{s.symbol.name}_start", _WORD))
         for s in neuron.states

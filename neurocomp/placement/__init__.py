@@ -1,6 +1,5 @@
-"""Neurons onto cores and cores onto chips, and what a run then costs."""
+"""Neurons onto cores, and cores onto chips."""
 
-from neurocomp.placement.cost import Cost, estimate
 from neurocomp.placement.placer import place
 
-__all__ = ["Cost", "estimate", "place"]
+__all__ = ["place"]

@@ -11,8 +11,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from neurocomp.cost import Cost
 from neurocomp.network import Network
-from neurocomp.placement import Cost
 from neurocomp.placement.model import tile_coordinates
 from neurocomp.profile import System
 from neurocomp.program import Program

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from neurocomp.cost import Cost
 from neurocomp.network import Network
-from neurocomp.placement import Cost
 from neurocomp.placement.check import usage
 from neurocomp.placement.model import count_chips
 from neurocomp.program import GeneratedRule, Placement, Program, network_of

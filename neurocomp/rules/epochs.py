@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from neurocomp import fixed
 from neurocomp.draws import Draw
 from neurocomp.expr import Expr, Range, clip, const, minimum, select, symbol
+from neurocomp.expr.nodes import integer
 from neurocomp.rules import engine
 from neurocomp.rules.engine import ACCUMULATOR, FRACTION_BITS, MAX_TRACE, Term
 from neurocomp.rules.plasticity import SUBSTEP, Epochs, Reading, Recall, Side, Variable, scopes_of
@@ -18,18 +19,14 @@ if TYPE_CHECKING:
 MAX_EPOCH = 2**16 - 1
 
 
-def _whole(name: str, low: int, high: int) -> Expr:
-    return symbol(name, Range(low, high, real=False))
-
-
-TAGS = {"t": _whole("tag_1", -257, 255), "d": _whole("tag_2", 0, 255)}
-_GATES = {"pre": _whole("x0", 0, 1), "post": _whole("y0", 0, 1)}
+TAGS = {"t": integer("tag_1", -257, 255), "d": integer("tag_2", 0, 255)}
+_GATES = {"pre": integer("x0", 0, 1), "post": integer("y0", 0, 1)}
 _PAYLOAD = symbol("pre_activity", fixed.ACTIVATION)
 
 _DECAY = {side: symbol(f"decay_{side}", Range(0.0, 1.0)) for side in _GATES}
-_IMPULSE = {use: _whole(f"impulse_{use}", 0, MAX_TRACE) for use in (*_GATES, "repeated")}
-_DITHER, _TIMED = _whole("dither", 0, 2**FRACTION_BITS - 1), _whole("u", 0, 1)
-_PHASE = _whole("phase", 1, MAX_EPOCH)  # of this step in its epoch
+_IMPULSE = {use: integer(f"impulse_{use}", 0, MAX_TRACE) for use in (*_GATES, "repeated")}
+_DITHER, _TIMED = integer("dither", 0, 2**FRACTION_BITS - 1), integer("u", 0, 1)
+_PHASE = integer("phase", 1, MAX_EPOCH)  # of this step in its epoch
 _DRAWN = *_DECAY.values(), *_IMPULSE.values(), _DITHER, _TIMED, _PHASE
 
 
@@ -43,8 +40,8 @@ class _Writer:
         self.phase = _PHASE if self.is_long else const(1)
         self.due = self.phase >= rule.epoch
         self.ports = {name: symbol(f"{name}_in", fixed.ACTIVATION) for name in rule.ports}
-        self.times = {s: _whole(f"t{gate.name[0]}", 0, rule.epoch) for s, gate in _GATES.items()}
-        self.values = TAGS | {"w": _whole("w", *rule.bounds)}
+        self.times = {s: integer(f"t{gate.name[0]}", 0, rule.epoch) for s, gate in _GATES.items()}
+        self.values = TAGS | {"w": integer("w", *rule.bounds)}
         self.values |= {gate.name: gate for gate in _GATES.values()}
         self.sides: dict[Expr, Side] = {self.values[name]: "synapse" for name in "wtd"}
         self.variables: list[Variable] = []
@@ -116,7 +113,7 @@ class _Writer:
         if (self.sides[value], when) != ("pre", "post") or self.rule.tags:
             return recalled
         # So that a column's update can skip the inputs whose trace was zero all through the epoch.
-        seen = _whole(f"{name}_seen", 0, 1)
+        seen = integer(f"{name}_seen", 0, 1)
         if seen not in self.replays:
             self.variables.append(Variable(seen, "pre", const(0), seen))
             self.replays[seen], self.sides[seen] = seen | (self.replays[value] > 0), "pre"

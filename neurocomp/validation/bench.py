@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from neurocomp.backends.job import Job, Progress, Signal
+from neurocomp.cost import Cost, estimate
 from neurocomp.data.arrays import as_labels, extent, network_inputs
 from neurocomp.data.streams import Values, picked
 from neurocomp.errors import NeurocompWarning
 from neurocomp.network import Network, Population
-from neurocomp.placement import Cost, estimate
 from neurocomp.program import Program, period_of
 from neurocomp.results import Selection, with_learned
 from neurocomp.runtime import execute

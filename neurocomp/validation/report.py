@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from neurocomp.placement import Cost
+from neurocomp.cost import Cost
 from neurocomp.results import describe_overflows
 from neurocomp.storage import PathLike
 from neurocomp.validation.findings import Finding

@@ -96,7 +96,7 @@ def test_stdp_prints_and_expands():
     rule = nc.rules.stdp(0.5, 0.25)
     assert equation(rule.dw) == "0.5 * (post * (x + pre)) - 0.25 * (pre * y)"
     products = {("post", "x"): 0.5, ("post", "pre"): 0.5, ("pre", "y"): -0.25}
-    assert expand(rule.dw, rule.parameters) == products
+    assert expand(rule.dw) == products
 
 
 @pytest.mark.parametrize(

@@ -102,11 +102,7 @@ def operate(builder: Any, name: str, operands: list[Any], least: Any = I32) -> A
     if not in_floats and name in ("abs", "floor"):
         negated = builder.sub(constant(0, first), first)
         return first if name == "floor" else operate(builder, "max", [first, negated])
-    suffix = (
-        f"v{first.type.count}" * (element(first) != first.type)
-        if hasattr(first.type, "count")
-        else ""
-    )
+    suffix = f"v{first.type.count}" if isinstance(first.type, ir.VectorType) else ""
     function = cgutils.get_or_insert_function(
         builder.module,
         ir.FunctionType(first.type, [value.type for value in values]),

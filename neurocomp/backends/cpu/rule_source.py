@@ -66,17 +66,17 @@ class _Writer:
         gates, quiet = update.gates(rule.scopes, rule.spikes), update.without(rule.spikes)
         if has_background := self._is_background(quiet, gates):
             gates = {side: [s for s in rule.spikes if rule.scopes[s] == side] for side in SPIKES}
+        is_graded = {side: not set(gates[side]) <= set(rule.spikes) for side in SPIKES}
         parts = dict.fromkeys(("listed", "row", "both", "column", "whole"))
         if has_background or self.kind != "dense":
-            parts["listed"] = self._listed(update, gates, has_background)
-        elif gates["post"] or set(gates["pre"]) <= set(rule.spikes):
-            parts |= self._rows_and_columns(update, gates)
+            parts["listed"] = self._listed(update, gates, quiet if has_background else None)
+        elif is_graded["pre"] and not gates["post"]:
+            parts["whole"] = self._row(update, is_swept=True)
         else:
-            gates = {side: [] for side in SPIKES}
-        # Graded gates may open so many columns that it is quicker to take every row.
-        if self.kind == "dense" and (gates["post"] or not (has_background or any(gates.values()))):
-            is_sparing = gates["post"] and set(gates["post"]) <= set(rule.spikes)
-            parts["whole"] = None if is_sparing and not has_background else self._row(update, True)
+            parts |= self._rows_and_columns(update, gates)
+        # With many columns to visit, it is quicker to take every row.
+        if self.kind == "dense" and gates["post"] and (has_background or is_graded["post"]):
+            parts["whole"] = self._row(update, is_swept=True)
         due = rule.due if isinstance(rule, Epochs) else const(1)
         code = render(
             Path(__file__).with_name("rule.py.jinja"),
@@ -169,27 +169,26 @@ class _Writer:
             passes.append(self._code(self._targets(quiet)[1:]))
         return {"live": self._code([("is_live += {}", moves)]) or "is_live += 0", "passes": passes}
 
-    def _listed(self, update: Update, gates: _Gates, waits: bool) -> list[tuple[str, str]]:
+    def _listed(
+        self, update: Update, gates: _Gates, background: Update | None
+    ) -> list[tuple[str, str]]:
         """By side, for every synapse of a visited neuron. Rows take those that both sides have."""
+        in_row = update.given(_opened(gates["pre"]))
         in_column = update.without(gates["pre"]).given(_opened(gates["post"]))
-        updates = {
-            "pre": update.given(_opened(gates["pre"])),
-            "post": in_column.unless(any_nonzero(gates["pre"])),
-        }
+        if background:  # it passes over these synapses too, and counts
+            in_row, in_column = (
+                replace(own, overflow=own.overflow - background.overflow)
+                for own in (in_row, in_column)
+            )
+        updates = {"pre": in_row, "post": in_column.unless(any_nonzero(gates["pre"]))}
         sides = [side for side in SPIKES if gates[side]]
-        if not waits:
+        if not background:
             return [(side, self._stored(updates[side])) for side in sides]
         counts = {"pre": "j", "post": "i"}
         if self.kind != "dense":
             counts = {"pre": "k + (0 - starts[i])", "post": "m + (0 - column_starts[j])"}
-        return [
-            (
-                side,
-                f"q = waiting + ({counts[side]})\nplaces[q] = k\n"
-                + self._stored(updates[side], "q"),
-            )
-            for side in reversed(sides)
-        ]
+        noted = {side: f"q = waiting + ({counts[side]})\nplaces[q] = k\n" for side in sides}
+        return [(side, noted[side] + self._stored(updates[side], "q")) for side in sides[::-1]]
 
     def _rows_and_columns(self, update: Update, gates: _Gates) -> dict[str, Any]:
         pre, post = _opened(gates["pre"]), _opened(gates["post"])
@@ -225,30 +224,30 @@ class _Writer:
     def _row(self, update: Update, is_swept: bool = False) -> dict[str, Any]:
         update, parts, live = self._prepared(update, "post")
         targets = [(self.names[stand_in] + " = {}", node) for stand_in, node in parts.items()]
-        targets.append(("is_live += {}", live))
-        start, moves, also, weight = ["is_live = 0"], const(1), [], self.rule.weight
+        step, ends, moves = self._targets(update), dict[Expr, Ends](), const(1)
+        start, weight = ["is_live = 0"], self.rule.weight
         if is_swept and not (self.is_float or update.tags):
             # Small changes mostly round to nothing, which the extremes of a row's terms can show.
-            ends, read = dict[Expr, Ends](), symbols_in(update.change)
+            read = symbols_in(update.change)
             for leaf in (s for s in self.scopes if s in read and self.scopes[s] == "post"):
-                names = f"least{len(ends)}", f"most{len(ends)}"
-                ends[leaf] = self._named(names[0], leaf.range), self._named(names[1], leaf.range)
-                for name, pick, sign in zip(names, ("min", "max"), "+-", strict=True):
-                    start.append(f"{name} = int32({sign}{2**31 - 1})")
-                    targets.append((f"{name} = {pick}({name}, {{}})", parts.get(leaf, leaf)))
+                least, most, value = f"least{len(ends)}", f"most{len(ends)}", parts.get(leaf, leaf)
+                ends[leaf] = self._named(least, leaf.range), self._named(most, leaf.range)
+                start.append(f"{least}, {most} = int32({2**31 - 1}), int32({-(2**31)})")
+                targets.append((f"{least} = min({least}, {{}})", value))
+                targets.append((f"{most} = max({most}, {{}})", value))
             if weight in read:
                 reach = self._named("reaches[i]", Range(0, UNKNOWN_REACH, real=False))
                 ends[weight] = maximum(-reach, weight.range.low), minimum(reach, weight.range.high)
-                also = [("reach = max(reach, {})", abs(self.rule.moved(update.change)))]
+                step.append(("reach = max(reach, {})", abs(self.rule.moved(update.change))))
             moves = update.may_move(self.scopes, ends)
         elif is_swept:
             moves = any_nonzero(update.silencers(update.parts(self.scopes, "pre")) or [const(1)])
         return {
             "start": "\n".join(start),
-            "prepare": self._code(targets),
+            "prepare": self._code([*targets, ("is_live += {}", live)]),
             "moves": self._code([("pre_marks[0, 0, i] = {}", moves)]),
-            "step": self._code(self._targets(update) + also),
-            "has_reach": bool(also),
+            "step": self._code(step),
+            "has_reach": weight in ends,
         }
 
     def _named(self, place: str, bounds: Range) -> Expr:

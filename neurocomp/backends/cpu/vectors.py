@@ -63,15 +63,15 @@ class VectorLoop:
         outside: Mapping[str, tuple[Any, Any]],
     ) -> None:
         """`outside` has the Numba type and the value of each name that the loop does not assign."""
-        self._loop, self._lanes, self._context, self._outside = loop, lanes, context, outside
-        self._counter = loop.target.id
+        self._lanes, self._context, self._outside = lanes, context, outside
         self._builder, self._before = builder, ir.IRBuilder(builder.block)
+        self._numbers = ir.VectorType(I32, lanes)([*map(I32, range(lanes))])
         self._defined: dict[str, ast.expr] = {}
         self._varying, self._effects, self._exits = set[str](), [], []
         self._known: dict[tuple[str, int | None], Any] = {}
         # First, since they may name the counter as an earlier loop left it.
         self._start, self._stop = (cast(self._before, self._value(x), I64) for x in loop.iter.args)
-        self._varying, self._known = {self._counter}, {}
+        self._varying, self._known = {loop.target.id}, {}
         for statement in loop.body:
             match statement:
                 case ast.Assign([ast.Name(name)], value) if not carried_name(statement):
@@ -94,9 +94,7 @@ class VectorLoop:
         if self._exits:
             stops = reduce(builder.or_, (self._bits(self._value(each)) for each in self._exits))
             going = builder.append_basic_block()
-            builder.cbranch(
-                builder.icmp_signed("!=", stops, stops.type(0)), done, going
-            ).set_weights([1, 999])
+            builder.cbranch(is_true(builder, stops), done, going).set_weights([1, 999])
             builder.position_at_end(going)
         is_whole = builder.icmp_signed(">=", left, I64(self._lanes))
         builder.cbranch(is_whole, whole, tail).set_weights([15, 1])
@@ -141,10 +139,8 @@ class VectorLoop:
         match node:
             case ast.Constant() | ast.UnaryOp():
                 number = ast.literal_eval(node)
-                is_real = isinstance(number, float)
-                return TYPES["float64" if is_real else "int32" if abs(number) < 2**31 else "int64"](
-                    number
-                )
+                whole = I32 if abs(number) < 2**31 else I64
+                return (TYPES["float64"] if isinstance(number, float) else whole)(number)
             case ast.Name(name):
                 if (name, lane) not in self._known:
                     self._known[name, lane] = self._named(name, lane)
@@ -157,9 +153,8 @@ class VectorLoop:
                 return self._load(builder, node, lane)
         name, operands = _operation(node)
         if kind := TYPES.get(name):
-            return cast(
-                builder, self._value(operands[0], lane, I32 if is_float(kind) else kind), kind
-            )
+            value = self._value(operands[0], lane, I32 if is_float(kind) else kind)
+            return cast(builder, value, kind)
         return operate(builder, name, [self._value(x, lane) for x in operands], least)
 
     def _named(self, name: str, lane: int | None) -> Any:
@@ -167,16 +162,13 @@ class VectorLoop:
         if name in self._defined:
             return self._value(self._defined[name], lane)
         if name not in self._varying:
-            kind, value = self._outside[name]
-            return value if getattr(kind, "signed", True) else self._before.zext(value, I64)
+            return _signed(self._before, *self._outside[name])
         if lane is None:
             first = splat(builder, builder.trunc(self._at, I32), self._lanes)
-            return builder.add(first, first.type([*map(I32, range(self._lanes))]))
+            return builder.add(first, self._numbers)
         # Past the end it repeats its last value, so that what is indexed by it stays in bounds.
-        last = self._before.sub(self._stop, I64(1))
-        return (
-            operate(builder, "min", [builder.add(self._at, I64(lane)), last]) if lane else self._at
-        )
+        ends = builder.add(self._at, I64(lane)), self._before.sub(self._stop, I64(1))
+        return operate(builder, "min", list(ends)) if lane else self._at
 
     def _array(self, name: str) -> Any:
         kind, value = self._outside[name]
@@ -187,16 +179,12 @@ class VectorLoop:
             return builder.gep(self._pointer(builder, place, 0), [I64(lane)])
         array = self._array(place.value.id)
         *outer, last = (cast(builder, self._value(x, lane), I64) for x in _indices(place))
-        offset = I64(0)
-        for index, length in zip(
-            outer, cgutils.unpack_tuple(self._before, array.shape)[1:], strict=True
-        ):
+        offset, lengths = I64(0), cgutils.unpack_tuple(self._before, array.shape)
+        for index, length in zip(outer, lengths[1:], strict=True):
             offset = builder.mul(builder.add(offset, index), length)
         row = builder.gep(array.data, [offset])
         if in_bits:
-            return builder.gep(
-                builder.bitcast(row, ir.IntType(8).as_pointer()), [builder.lshr(last, I64(3))]
-            )
+            row, last = builder.bitcast(row, cgutils.voidptr_t), builder.lshr(last, I64(3))
         return builder.gep(row, [last])
 
     def _dtype(self, place: Any) -> Any:
@@ -213,9 +201,7 @@ class VectorLoop:
         vector = self._vector(place)
         if lane is not None or builder is self._before:
             value = builder.load(self._pointer(builder, place, lane))
-            return (
-                value if getattr(self._dtype(place), "signed", True) else builder.zext(value, I64)
-            )
+            return _signed(builder, self._dtype(place), value)
         if self._is_run(place):
             pointer = builder.bitcast(self._pointer(builder, place, 0), vector.as_pointer())
             return builder.load(pointer, align=1)
@@ -249,10 +235,8 @@ class VectorLoop:
     def _first(self, count: Any, value: Any, otherwise: Any) -> Any:
         if count is None:
             return value
-        numbers = ir.VectorType(I32, self._lanes)([*map(I32, range(self._lanes))])
-        return self._builder.select(
-            operate(self._builder, "Lt", [numbers, count]), value, otherwise
-        )
+        counts = operate(self._builder, "Lt", [self._numbers, count])
+        return self._builder.select(counts, value, otherwise)
 
     def _bits(self, value: Any) -> Any:
         flags = is_true(self._builder, spread(self._builder, value, self._lanes))
@@ -279,13 +263,11 @@ class VectorLoop:
             for lane, pointer in pointers if is_sum else reversed(pointers):
                 own = builder.extract_element(values, lane)
                 if count is not None:
-                    pointer = builder.select(
-                        builder.icmp_signed("<", lane, count), pointer, pointers[0][1]
-                    )
-                builder.store(
-                    operate(builder, "Add", [builder.load(pointer), own]) if is_sum else own,
-                    pointer,
-                )
+                    counts = builder.icmp_signed("<", lane, count)
+                    pointer = builder.select(counts, pointer, pointers[0][1])
+                if is_sum:
+                    own = operate(builder, "Add", [builder.load(pointer), own])
+                builder.store(own, pointer)
 
         return store
 
@@ -312,6 +294,10 @@ class VectorLoop:
 
         self._results.append(result)
         return store
+
+
+def _signed(builder: Any, kind: Any, value: Any) -> Any:
+    return value if getattr(kind, "signed", True) else builder.zext(value, I64)
 
 
 def _indices(place: ast.Subscript) -> list[ast.expr]:

@@ -14,6 +14,7 @@ from neurocomp.backends.lava.session import Session, require_startable
 from neurocomp.data.streams import held, pieces
 from neurocomp.errors import NeurocompError, UnsupportedError
 from neurocomp.network import Learned, Network
+from neurocomp.placement import place
 from neurocomp.profile import load_profile
 from neurocomp.program import GeneratedRule, Program, period_of
 
@@ -27,8 +28,6 @@ def require_runnable(model: Network | Program, target: str) -> None:
 
 def require_fit_for_chip(model: Network | Program) -> None:
     """Whatever it was compiled for, it must keep a Loihi 2's limits with stock processes alone."""
-    from neurocomp.placement import place
-
     if not isinstance(model, Program):
         raise UnsupportedError("a chip runs compiled programs; call nc.compile first")
     model.require_compiled("A chip")

@@ -88,8 +88,11 @@ def run(folder: Path) -> int:
     for variable, facts in about["learned"].items():
         arrays[f"learned.{facts['owner']}.{facts['key'] or 'weights'}"] = learned[variable]
     partial = output.with_name(f".{output.name}.partial")
-    with partial.open("wb") as file:
-        np.savez(file, **arrays)
-    partial.replace(output)
+    try:
+        with partial.open("wb") as file:
+            np.savez(file, **arrays)
+        partial.replace(output)
+    finally:
+        partial.unlink(missing_ok=True)
     print(f"Wrote {options.output}: {', '.join(arrays)}")
     return 0

@@ -20,11 +20,10 @@ from neurocomp.backends.lava.session import require_startable
 from neurocomp.backends.lava.shim import import_lava
 from neurocomp.backends.lava.supervisor import LavaError, explained
 from neurocomp.data.files import write_arrays
-from neurocomp.errors import BackendError, FileError, require_integer
+from neurocomp.errors import BackendError, require_integer
 from neurocomp.network import Network
 from neurocomp.program import Program
 from neurocomp.rules.engine import EngineRule
-from neurocomp.storage import PathLike
 
 # These import nothing from neurocomp. Every folder has a copy of them, as the package `lavahost`.
 _PORTABLE = "command", "graph", "host", "session", "shim", "supervisor", "targets", "worker"
@@ -96,27 +95,6 @@ def write_folder(script: Script, folder: Path) -> None:
     (package / "__init__.py").write_text('"""Runs network.py in Lava, and never hangs."""\n')
     for name in _PORTABLE:
         shutil.copyfile(Path(__file__).with_name(f"{name}.py"), package / f"{name}.py")
-
-
-def require_unused(path: PathLike) -> None:
-    if Path(path).is_symlink() or Path(path).exists():
-        raise FileError(f"cannot write {path}: it exists already. Remove it, or name another.")
-    if not Path(path).resolve().parent.is_dir():
-        raise FileError(f"cannot write {path}: its folder does not exist")
-
-
-@contextmanager
-def new_folder(path: PathLike) -> Iterator[Path]:
-    """A folder that appears at `path` only once it is complete."""
-    require_unused(path)
-    target = Path(path).resolve()
-    try:
-        with TemporaryDirectory(".partial", f".{target.name}.", target.parent) as parent:
-            (partial := Path(parent, target.name)).mkdir()
-            yield partial
-            partial.rename(target)
-    except OSError as error:
-        raise FileError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def to_lava(program: Program, learn: bool, seed: int | None) -> Any:

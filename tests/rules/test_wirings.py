@@ -110,20 +110,43 @@ def test_wide_words_learn_what_float_does(kind, rule):
     assert np.linalg.norm(error) < 0.1 * np.linalg.norm(exact)
 
 
-@pytest.mark.parametrize("profile", [None, "loihi2"])
-def test_tags_that_fade_in_a_list_fade_as_in_a_matrix(profile):
-    """Sparse weights have a loop of their own for synapses that have no spike in a step."""
-    rule = nc.rules.reward_modulated(0.01, tau_eligibility=10, bounds=(0, 0.5))
-    weights, learned = np.random.default_rng(0).uniform(0.01, 0.1, (20, 50)), []
-    for form in (np.asarray, sparse.csr_array):
-        circuit = nc.Circuit()
-        ends = circuit.input("x", 50), circuit.population("cells", 20, nc.neurons.leaky())
-        circuit.connect(*ends, form(weights), name="w", rule=rule)
-        x = inputs_of(network := circuit.build())
-        x["reward"][::2] = 0
-        model = nc.compile(network, profile, x) if profile else network
-        learned.append(nc.run(model, x, learn=True).weights["w"].ravel())
-    assert np.allclose(*learned, atol=1e-6) and np.abs(learned[0] - weights.ravel()).max() > 0.02
+@nc.rules.define
+def tagged(s, bounds=(0.0, 0.5)):
+    tag = s.state("synapse")
+    drive = s.factor("drive") * (1 - s.post) * (1 - s.pre)
+    return 0.002 * s.factor("reward") * s.update(tag, (0.9 - 0.5 * s.pre * s.post) * tag + drive)
+
+
+def tagged_layer(form):
+    weights, circuit = np.random.default_rng(0).uniform(0.01, 0.05, (20, 50)), nc.Circuit()
+    ends = circuit.input("x", 50), circuit.population("cells", 20, nc.neurons.leaky())
+    circuit.connect(*ends, form(weights), name="w", rule=tagged())
+    x = inputs_of(network := circuit.build(), samples=1)
+    x["reward"][::2] = 0
+    return network, x, weights
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_tags_move_with_and_without_spikes(form):
+    """Synapses with no spike have a loop of their own, unless many cells fire at once."""
+    network, x, w = tagged_layer(form)
+    result, tag = nc.run(network, x, learn=True), 0
+    for t, post in enumerate(result.output[:, 0]):
+        pre = x["x"][t, 0]
+        tag = (0.9 - 0.5 * np.outer(post, pre)) * tag + x["drive"][t] * np.outer(1 - post, ~pre)
+        w = np.clip(w + 0.002 * x["reward"][t] * tag, 0, 0.5)
+    assert {0, 1, 2, 5} <= set(result.output.sum(axis=(1, 2)))
+    assert np.allclose(result.weights["w"].ravel(), w.ravel(), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::neurocomp.NeurocompWarning")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_tag_overflows_only_where_it_is_driven(form):
+    network, x, _ = tagged_layer(form)
+    program = nc.compile(network, calibration=x | {"drive": x["drive"] / 1000})
+    result = nc.run(program, x | {"drive": np.ones_like(x["drive"])}, learn=True)
+    silent = (1 - result.output).sum(axis=(1, 2)) * (~x["x"]).sum(axis=(1, 2))
+    assert result.overflows["w"] == silent.sum()
 
 
 @needs_lava

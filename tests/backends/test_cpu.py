@@ -125,6 +125,14 @@ def test_results_do_not_depend_on_how_the_work_is_cut(monkeypatch, kind):
         assert sum(done) == 50 * 7
 
 
+def test_snapshots_do_not_depend_on_how_the_work_is_cut(monkeypatch, program, spikes):
+    whole = nc.run(program, spikes, learn=True, record="fc1", every=7)
+    monkeypatch.setattr(engine, "_VALUES_PER_CALL", 64 * 9)
+    cut = nc.run(program, spikes, learn=True, record="fc1", every=7)
+    assert np.ptp(whole.snapshots["fc1"], axis=1).any(axis=(1, 2)).all()
+    np.testing.assert_equal((cut.snapshots, cut.traces), (whole.snapshots, whole.traces))
+
+
 @pytest.mark.parametrize(
     "name",
     [

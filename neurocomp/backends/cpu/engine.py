@@ -136,9 +136,7 @@ class _Run:
         samples = self.job.samples
         # A block of several samples runs all its steps in one call, which learning relies on.
         size = max(1, self.rows_per_call // self.total_steps)
-        if self.job.watched:
-            size = 1
-        elif not self.job.learn:
+        if not self.job.learn:
             worthwhile = min(max(1, samples * self.total_steps // self.fewest_rows), _BLOCKS_WANTED)
             even = 1 << (worthwhile.bit_length() - 1)
             size = min(size, -(-samples // even))
@@ -168,8 +166,7 @@ class _Run:
                 first = self.job.first_sample + chunk.block.start
                 clock = Clock(range(first, first + chunk.samples), self.job.steps)
                 current[:] = [Block(self.plan, self.job, clock, self.lasting)]
-            signals = current[0].advance(chunk.inputs, chunk.steps)
-            self.snapshots.take(chunk.start + chunk.steps, chunk.block.start)
+            signals = current[0].advance(chunk.inputs, chunk.steps, self.snapshots)
             if chunk.start + chunk.steps == self.total_steps:
                 self._tally(current[0])
             shown = min(chunk.start + chunk.steps, self.job.steps) - chunk.start
@@ -192,8 +189,7 @@ class _Run:
         for block in blocks:
             samples = block.stop - block.start
             stride = self.rows_per_call // samples
-            ends = {*range(0, self.total_steps, stride), *self.snapshots.stops, self.total_steps}
-            for start, end in pairwise(sorted(ends)):
+            for start, end in pairwise([*range(0, self.total_steps, stride), self.total_steps]):
                 if self.abandoned.is_set():
                     return
                 steps = end - start

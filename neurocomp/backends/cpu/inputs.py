@@ -29,7 +29,9 @@ def is_packed(values: np.ndarray, bits: np.ndarray) -> bool:
     """Write `values` to `bits`, unless they are not all 0 or 1."""
     if values.strides[2] != values.itemsize:
         values = np.ascontiguousarray(values)
-    return pack(values.view(np.uint8) if values.dtype.kind == "b" else values, bits)
+    values = values.view(np.uint8 if values.dtype.kind == "b" else values.dtype)
+    values.flags.writeable = False  # or Numba would compile once for each
+    return pack(values, bits)
 
 
 def as_numbers(name: str, values: np.ndarray, form: InputFormat | None) -> np.ndarray:

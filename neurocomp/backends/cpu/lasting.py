@@ -1,10 +1,12 @@
 """What lasts from one sample to the next: plastic weights, and slow state."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 import numpy as np
 
 from neurocomp.backends.cpu.learner import Learner
+from neurocomp.backends.cpu.links import Link
 from neurocomp.backends.cpu.plan import Plan
 from neurocomp.backends.job import Job
 from neurocomp.network import Learned, Network
@@ -62,8 +64,16 @@ class Snapshots:
                 stop = learner.rule.lag * is_aligned + (number + 1) * job.every
                 self.stops[stop].append((learner, number))
 
-    def take(self, step: int, sample: int) -> None:
+    def stops_within(self, now: int, steps: int, links: Container[Link]) -> list[int]:
+        """For those links, counted from `now`."""
+        if not self.stops:
+            return []
+        due = ((k, self.stops.get(now + k, ())) for k in range(1, steps + 1))
+        return [k for k, takers in due if any(learner.link in links for learner, _ in takers)]
+
+    def take(self, step: int, sample: int, links: Container[Link] | None = None) -> None:
+        """Of those `links` that have come so far, if not all have."""
         for learner, number in self.stops.get(step, ()):
-            slots = learner.slots
             for name, array in self.arrays[learner.name].items():
-                array[number, sample] = slots[name].get()
+                if links is None or learner.link in links:
+                    array[number, sample] = learner.slots[name].get()

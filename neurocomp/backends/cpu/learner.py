@@ -1,6 +1,7 @@
 """A plastic link's weights and variables, laid out for its kernels."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ class Learner:
             return (self._widths[side],)
         return self._weights.shape if self._order is None else self._order.shape
 
-    @property
+    @cached_property
     def slots(self) -> dict[str, Slot]:
         """Each variable, and the weights as "w"."""
         link = self.link

@@ -5,7 +5,7 @@ So `for j in lanes(start, stop):` becomes one call, which `vectors.py` builds; `
 same one value at a time. Such a loop means what it would with `range`, within these limits:
 
 - Its body has only assignments, and `if x: break`. That stops before the stores of the whole
-  vector, and leaves the counter at the vector's start; otherwise it ends at `stop`.
+  vector, but for those of bits, and leaves the counter at its start. Otherwise that ends at `stop`.
 - All reads come before the stores. No turn reads what another stores, but for `a[k] += x`.
 - A name is assigned once, and lasts past the loop only as `n += x`, `n = min(n, x)` or with `max`.
 - An operation is done in the widest type among its operands and the cast around it.

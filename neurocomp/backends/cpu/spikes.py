@@ -6,11 +6,19 @@ Nothing here allocates, so `_nrt=False` can drop Numba's reference counting on a
 from numba import njit, uint64
 from numpy import ndarray
 
-from neurocomp.backends.cpu.simd import WORD, count_bits, differs, lowest_bit, store_positions
+from neurocomp.backends.cpu.simd import (
+    WORD,
+    count_bits,
+    differs,
+    lowest_bit,
+    prefetch,
+    store_positions,
+)
 from neurocomp.jit import cached
 
 LIST_SLACK = 16  # `list_bits` leaves so many zeros past the last entry that it counts
 _FEW = 8
+_AHEAD = 384  # values; a processor's own prefetching stops at each page
 
 
 @cached
@@ -55,6 +63,7 @@ def pack(values: ndarray, words: ndarray) -> bool:
         for b in range(values.shape[1]):
             row, other = values[t, b], uint64(0)
             for position in range(whole):
+                prefetch(row, position * WORD + _AHEAD)
                 word = differs(row, position * WORD, 0)
                 other |= word & differs(row, position * WORD, 1)
                 words[t, b, position] = word

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from neurocomp.backends.cpu import kernels
-from neurocomp.backends.cpu.lasting import Lasting
+from neurocomp.backends.cpu.lasting import Lasting, Snapshots
 from neurocomp.backends.cpu.learner import Learner
 from neurocomp.backends.cpu.leaves import draw_table
 from neurocomp.backends.cpu.links import Sender
@@ -85,14 +86,22 @@ class Block:
             slots[learner.name] = {k: slot for k, slot in learner.slots.items() if k not in kept}
         return slots
 
-    def advance(self, inputs: Mapping[Sender, Track], steps: int) -> dict[Signal, np.ndarray]:
+    def advance(
+        self, inputs: Mapping[Sender, Track], steps: int, snapshots: Snapshots | None = None
+    ) -> dict[Signal, np.ndarray]:
         """Run the next steps. Returns what the job records, with spikes as bits."""
         self.tracks |= inputs
         signals: dict[Signal, np.ndarray] = {}
         for group in self.plan.groups:
-            self.tape(group, steps, {stage.name for stage in group}, signals).play(
-                steps, self.samples
-            )
+            tape = self.tape(group, steps, {stage.name for stage in group}, signals)
+            links = {link for stage in group for link in stage.links}
+            if not (snapshots and (stops := snapshots.stops_within(self.clock.step, steps, links))):
+                tape.play(steps, self.samples)
+                continue
+            for b, sample in enumerate(self.clock.samples):
+                for start, end in pairwise(sorted({0, *stops, steps})):
+                    tape.play(end - start, 1, start, b)
+                    snapshots.take(self.clock.step + end, sample - self.job.first_sample, links)
         self.count(steps)
         return signals
 

@@ -23,8 +23,8 @@ from neurocomp.jit import cached
 
 @cached
 @njit(nogil=True, _nrt=False)
-def _play(table: np.ndarray, kernels: int, first: int, last: int, samples: int) -> None:
-    for b in range(samples):
+def _play(table: np.ndarray, kernels: int, first: int, last: int, sample: int, end: int) -> None:
+    for b in range(sample, end):
         for t in range(first, last):
             for k in range(kernels):
                 call_kernel(table[2 * k], table, 2 * kernels + table[2 * k + 1], t, b)
@@ -43,7 +43,7 @@ def _step(
 ) -> bool:
     if not pack(x[None], room[t : t + 1]):
         return False
-    _play(table, kernels, t, t + 1, len(x))
+    _play(table, kernels, t, t + 1, np.int64(0), len(x))
     unpack(fired[t : t + 1], None, output[None], 0, 0, None)
     return True
 
@@ -90,9 +90,9 @@ class Tape:
     def _table(self) -> np.ndarray:
         return np.array(self._calls + self._words, np.int64)
 
-    def play(self, steps: int, samples: int, first: int = 0) -> None:
+    def play(self, steps: int, samples: int, first: int = 0, sample: int = 0) -> None:
         """Nothing can be added afterwards."""
-        _play(self._table, len(self._calls) // 2, first, first + steps, samples)
+        _play(self._table, len(self._calls) // 2, first, first + steps, sample, sample + samples)
 
     def stepper(self) -> Callable[..., bool]:
         """Takes a step, its input, the tracks of input and output, and zeros for the output's

@@ -247,9 +247,12 @@ class VectorLoop:
         bits = self._bits(value)
         pointer = builder.bitcast(self._pointer(builder, place, 0, in_bits=True), word.as_pointer())
 
+        builder.store(builder.trunc(bits, word), pointer, align=1)
+
         def store(count: Any) -> None:
-            mask = I32(-1) if count is None else builder.not_(builder.shl(I32(-1), count))
-            builder.store(builder.trunc(builder.and_(bits, mask), word), pointer, align=1)
+            if count is not None:
+                mask = builder.trunc(builder.not_(builder.shl(I32(-1), count)), word)
+                builder.store(builder.and_(builder.load(pointer, align=1), mask), pointer, align=1)
 
         return store
 

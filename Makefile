@@ -34,6 +34,7 @@ benchmark: $(VENV)/ready $(PEERS)/ready
 	$(BIN)/python benchmarks/agreement.py --peers $(PEERS)
 	$(BIN)/python benchmarks/graded.py
 	$(BIN)/python benchmarks/limits.py
+	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/encoders.py
 	$(BIN)/python benchmarks/rules.py
@@ -42,6 +43,7 @@ benchmark: $(VENV)/ready $(PEERS)/ready
 	$(BIN)/python benchmarks/import_size.py dense
 	$(BIN)/python benchmarks/import_size.py convolutional
 	$(BIN)/python benchmarks/placement.py
+	$(BIN)/python benchmarks/placement_search.py
 
 # lava-nc declares Python 3.10 and numpy 1 only, but runs on later ones; see docs/lava.md.
 $(VENV)/ready: pyproject.toml constraints.txt

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,7 +32,9 @@ def prepare(folder: Path) -> None:
     ends = circuit.input("x", 100), circuit.population("cells", 20, nc.neurons.leaky(0.9, 4.0))
     rule = nc.rules.stdp(0.01, 0.008, bounds=(0, 0.5))
     circuit.connect(*ends, rng.uniform(0, 0.3, (20, 100)), rule=rule)
-    circuit.build().write_nir(folder / "net.nir")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", nc.NeurocompWarning)  # that other tools would not learn
+        circuit.build().write_nir(folder / "net.nir")
     np.save(folder / "x.npy", rng.random((100, 10, 100)) < 0.05)
 
 

@@ -47,10 +47,10 @@ def compare(name: str, folder: Path) -> None:
 
 
 def check_assembly() -> None:
-    counts = dict.fromkeys(("add_dense", "is_live", "activation = "), 0)
+    counts = dict.fromkeys(("add_double_tile(", "is_live", "spikes[t, b"), 0)
     for name, module in list(sys.modules.items()):
         if name.startswith("neurocomp_kernel_") and "float32" not in (
-            source := Path(module.__file__).read_text().split("def step")[1]
+            source := Path(module.__file__).read_text().split("def kernel")[1]
         ):
             found = len(VECTOR.findall(module.kernel._library.get_asm_str()))
             counts |= {mark: min(counts[mark] or found, found) for mark in counts if mark in source}

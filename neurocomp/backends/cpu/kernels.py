@@ -10,7 +10,7 @@ leaves its active indices in `events`, and their number in `count[0]`.
 from numba import int32, uint64
 from numpy import ndarray
 
-from neurocomp.backends.cpu.loops import lanes, singly
+from neurocomp.backends.cpu.loops import lanes, shifted, singly
 from neurocomp.backends.cpu.products import COLUMNS, add_scaled_rows
 from neurocomp.backends.cpu.rows import add_double_tile, add_tile
 from neurocomp.backends.cpu.simd import (
@@ -20,7 +20,6 @@ from neurocomp.backends.cpu.simd import (
     differs,
     lowest_bit,
     prefetch,
-    shifted,
 )
 from neurocomp.backends.cpu.spikes import list_bits
 
@@ -174,15 +173,15 @@ def add_synapses(
     left: int,
 ) -> None:
     """For spikes whose sum is not rounded. With no canvas, a step costs only what fires in it."""
-    count, total = list_bits(source, rows[t], b, events), sums[b]
+    count = list_bits(source, rows[t], b, events)
     if targets.size > 8 * starts.size:  # short lists lie side by side
         for p in range(count):
             prefetch(targets, starts[events[p]])
             prefetch(weights, starts[events[p]])
     for p in range(count):
         i = events[p]
-        for k in range(starts[i], starts[i + uint64(1)]):
-            total[targets[k]] += shifted(weights[k], int32(left), int32(0))
+        for k in singly(starts[i], starts[i + 1]):
+            sums[b, targets[k]] += shifted(weights[k], left, 0)
 
 
 def add_singles(

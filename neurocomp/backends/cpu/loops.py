@@ -28,6 +28,11 @@ lanes = singly = range  # what they mean
 _WIDTHS = {"lanes": LANES, "singly": 1}
 
 
+def shifted(value: Any, left: int, right: int) -> Any:
+    """For use in such a loop, where it takes 32 bits."""
+    return value if isinstance(value, float) else value << left >> right
+
+
 def outlined(source: str) -> tuple[ast.Module, dict[str, Any]]:
     """The module with a call in place of each such loop, and the functions that it then calls."""
     functions: dict[str, Any] = {}

@@ -68,6 +68,7 @@ def _usually(roots: list[Expr], overflow: Expr, common: set[Expr]) -> tuple[list
         node.args[0].args[0]: int(node.args[1].range.low)
         for node in walk([overflow])
         if node.op == "greater" and (node.args[0].op, node.args[1].op) == ("absolute", "const")
+        if not node.args[0].range.real
     }
     conditions = largest_parts(roots, lambda n: n.op == "greater" and symbols_in(n) <= common)
     checked = defaultdict[int, dict[Expr, None]](dict)

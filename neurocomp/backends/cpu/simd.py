@@ -144,15 +144,3 @@ def add_scaled(
 
     assert total.dtype == values.dtype
     return types.void(total, types.intp, values, types.intp, types.intp, total.dtype), build
-
-
-@intrinsic
-def shifted(_context: Any, value: Any, left: Any, right: Any) -> Any:
-    """`(value << left) >> right` in 32 bits. A float is left as it is."""
-    is_float = isinstance(value, types.Float)
-
-    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return args[0] if is_float else builder.ashr(builder.shl(args[0], args[1]), args[2])
-
-    kind = value if is_float else types.int32
-    return kind(kind, types.int32, types.int32), build

@@ -10,9 +10,9 @@ from functools import reduce
 from typing import Any
 
 from llvmlite import ir
-from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 
 from neurocomp.backends.cpu.instructions import (
     TYPES,
@@ -26,7 +26,7 @@ from neurocomp.backends.cpu.instructions import (
 )
 from neurocomp.backends.cpu.simd import I32, I64, keep_rolled, shuffled, splat
 
-LANES = 16 if get_host_cpu_features().get("avx512bw") else 8  # of 32 bits in a register
+LANES = 16 if "+avx512bw" in get_host_cpu_features() else 8  # of 32 bits in a register
 
 # Does a statement's store, given the number of lanes that count if that is not all of them.
 _Store = Callable[[Any], None]

@@ -93,6 +93,17 @@ def _blank_signals(
     }
 
 
+def _widest_array(plan: Plan, job: Job) -> int:
+    kept = {name for name, kind in job.signals if kind != "spikes"}
+    widths = [_ARRAYS_PER_SIGNAL * stage.width for stage in plan.stages if stage.name in kept]
+    for link in plan.links:
+        may_be_numbers = link.sender[0] in job.inputs or link.sender[1] == "membrane"
+        is_projected = may_be_numbers and link.wiring.kind == "dense"
+        widths.append(link.sources if may_be_numbers else 0)
+        widths.append(link.targets // (1 if is_projected else _NEURONS_PER_VALUE))
+    return max(1, *widths)
+
+
 class _Run:
     def __init__(
         self,
@@ -109,7 +120,8 @@ class _Run:
         self.total_steps = job.steps + max(stage.lag for stage in self.plan.stages)
         widest = max(max(link.sources, link.targets) for link in self.plan.links)
         self.fewest_rows = max(1, _FEWEST_VALUES_PER_THREAD // padded(widest))
-        self.rows_per_call = max(1, _VALUES_PER_CALL // padded(self._widest_array()))
+        # By the whole model, even in a slice: where calls end must not depend on the threads.
+        self.rows_per_call = max(1, _VALUES_PER_CALL // padded(_widest_array(plan_of(model), job)))
         in_order = job.learn or job.samples == 1
         if in_order:  # shorter calls, since the first input and the last result overlap nothing
             self.rows_per_call = -(-self.rows_per_call // 2)
@@ -120,16 +132,6 @@ class _Run:
         self.signals = signals or _blank_signals(model, plan, job, zeros)
         self.units = _units(model, job)
         self.abandoned = Event()
-
-    def _widest_array(self) -> int:
-        kept = (self.stages[name] for name, kind in self.job.signals if kind != "spikes")
-        widths = [_ARRAYS_PER_SIGNAL * stage.width for stage in kept]
-        for link in self.plan.links:
-            may_be_numbers = link.sender[0] in self.job.inputs or link.sender[1] == "membrane"
-            is_projected = may_be_numbers and link.wiring.kind == "dense"
-            widths.append(link.sources if may_be_numbers else 0)
-            widths.append(link.targets // (1 if is_projected else _NEURONS_PER_VALUE))
-        return max(1, *widths)
 
     def _blocks(self) -> list[slice]:
         """They never depend on the thread count, so that float results cannot either."""
@@ -189,7 +191,10 @@ class _Run:
         for block in blocks:
             samples = block.stop - block.start
             stride = self.rows_per_call // samples
-            for start, end in pairwise([*range(0, self.total_steps, stride), self.total_steps]):
+            ends = {*range(0, self.total_steps, stride), self.total_steps}
+            if len(ends) > 2 and not block.start:  # nothing runs until the first input is ready
+                ends.add(stride // 8)
+            for start, end in pairwise(sorted(ends)):
                 if self.abandoned.is_set():
                     return
                 steps = end - start

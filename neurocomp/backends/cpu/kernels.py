@@ -11,7 +11,7 @@ from numba import int32, uint64
 from numpy import ndarray
 
 from neurocomp.backends.cpu.loops import lanes, shifted, singly
-from neurocomp.backends.cpu.products import COLUMNS, add_scaled_rows
+from neurocomp.backends.cpu.products import COLUMNS, add_double_rows, add_scaled_rows
 from neurocomp.backends.cpu.rows import add_double_tile, add_tile
 from neurocomp.backends.cpu.simd import (
     WORD,
@@ -180,7 +180,7 @@ def add_synapses(
             prefetch(weights, starts[events[p]])
     for p in range(count):
         i = events[p]
-        for k in singly(starts[i], starts[i + 1]):
+        for k in lanes(starts[i], starts[i + 1]):
             sums[b, targets[k]] += shifted(weights[k], left, 0)
 
 
@@ -232,8 +232,10 @@ def spread_rows(
 ) -> None:
     """For graded values through dense weights that change."""
     events[count[0]], amounts[count[0]] = 0, 0
-    for column in range(0, canvas.size, COLUMNS):
-        add_scaled_rows(canvas, weights, events, amounts, count[0], column)
+    for column in range(0, canvas.size - COLUMNS, 2 * COLUMNS):
+        add_double_rows(canvas, weights, events, amounts, count[0], column)
+    if canvas.size // COLUMNS % 2:
+        add_scaled_rows(canvas, weights, events, amounts, count[0], canvas.size - COLUMNS)
 
 
 def collect(

@@ -126,7 +126,10 @@ class Link:
             spread = dense_patches(self.wiring.dense(self.weights, self.sources), dtype)
         else:
             starts, size = np.zeros(self.sources + 2, np.int64), self.weights.size
-            targets, weights = np.empty(size, np.uint32), np.empty(size, self.weights.dtype)
+            targets, weights = (
+                aligned_zeros((size,), np.uint32),
+                aligned_zeros((size,), self.weights.dtype),
+            )
             transpose(
                 self.wiring.starts, self.wiring.sources, self.weights, starts, targets, weights
             )
@@ -171,7 +174,7 @@ class Link:
 
     def straight(self, tables: dict[str, np.ndarray]) -> Spread:
         """Onto a canvas that has the targets in order."""
-        return Spread(tables, padded(self.targets), self._in_order)
+        return Spread(tables, padded(self.targets, products.COLUMNS), self._in_order)
 
     @cached_property
     def _in_order(self) -> np.ndarray:

@@ -16,7 +16,7 @@ from neurocomp.backends.cpu.memory import aligned_zeros, padded
 from neurocomp.backends.cpu.simd import I16, I32, I64, counting, shuffled, splat, vector_at
 from neurocomp.jit import cached
 
-COLUMNS = 32  # of `add_scaled_rows`; more would not fit in AVX2's registers
+COLUMNS = 16  # of `add_scaled_rows`; more than twice that would not fit in AVX2's registers
 
 _PANEL, _TILE_ROWS, _BLOCK_ROWS = 16, 4, 32  # a tile's sums fit in registers, a block in the cache
 
@@ -101,56 +101,62 @@ def multiply(values: np.ndarray, panels: np.ndarray, left: int, right: int) -> n
     return sums[: len(values)]
 
 
-@intrinsic
-def add_scaled_rows(
-    _context: Any, total: Any, weights: Any, rows: Any, amounts: Any, count: Any, column: Any
-) -> Any:
-    """Add `amounts[:count] @ weights[rows[:count]]` to `COLUMNS` values of `total`, in registers.
+def _row_adder(columns: int) -> Any:
+    @intrinsic
+    def add_scaled_rows(
+        _context: Any, total: Any, weights: Any, rows: Any, amounts: Any, count: Any, column: Any
+    ) -> Any:
+        """Add `amounts[:count] @ weights[rows[:count]]` to some values of `total`, in registers.
 
-    Amounts of 16 bits go in pairs, so after an odd `count` must come a row with the amount 0.
-    """
-    in_pairs, is_float = amounts.dtype.bitwidth == 16, isinstance(total.dtype, types.Float)
+        Amounts of 16 bits go in pairs, so after an odd `count` must come a row with the amount 0.
+        """
+        in_pairs, is_float = amounts.dtype.bitwidth == 16, isinstance(total.dtype, types.Float)
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        target, matrix, indices, factors = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[:4], args, strict=False)
-        )
-        stored, wide = (
-            ir.VectorType(context.get_data_type(a.dtype), COLUMNS) for a in (weights, total)
-        )
-        add, times = (builder.fadd, builder.fmul) if is_float else (builder.add, builder.mul)
-
-        def row(at: Any) -> Any:
-            number = builder.zext(builder.load(builder.gep(indices.data, [at])), I64)
-            offset = builder.add(
-                builder.mul(number, builder.extract_value(matrix.shape, 1)), args[5]
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            target, matrix, indices, factors = (
+                context.make_array(kind)(context, builder, value)
+                for kind, value in zip(signature.args[:4], args, strict=False)
             )
-            return builder.load(vector_at(builder, matrix.data, offset, stored), align=1)
+            stored, wide = (
+                ir.VectorType(context.get_data_type(a.dtype), columns) for a in (weights, total)
+            )
+            add, times = (builder.fadd, builder.fmul) if is_float else (builder.add, builder.mul)
 
-        # x86 interleaves within each 128 bits, so the sums are kept in that order.
-        order = list(range(COLUMNS))
-        if in_pairs:
-            order = [
-                k + h + g + j
-                for k in range(0, COLUMNS, 16)
-                for h in (0, 4)
-                for g in (0, 8)
-                for j in range(4)
-            ]
-        sums = cgutils.alloca_once_value(builder, wide(None))
-        with counting(builder, I64(0), args[4], 1 + in_pairs) as p:
+            def row(at: Any) -> Any:
+                number = builder.zext(builder.load(builder.gep(indices.data, [at])), I64)
+                offset = builder.add(
+                    builder.mul(number, builder.extract_value(matrix.shape, 1)), args[5]
+                )
+                return builder.load(vector_at(builder, matrix.data, offset, stored), align=1)
+
+            # x86 interleaves within each 128 bits, so the sums are kept in that order.
+            order = list(range(columns))
             if in_pairs:
-                lanes = (lane + side for lane in order for side in (0, COLUMNS))
-                pairs = shuffled(builder, row(p), row(builder.add(p, I64(1))), lanes)
-                product = _pair_products(builder, pairs, factors.data, p)
-            else:
-                amount = splat(builder, builder.load(builder.gep(factors.data, [p])), COLUMNS)
-                product = times(amount, row(p) if is_float else builder.sext(row(p), wide))
-            builder.store(add(builder.load(sums), product), sums)
-        found = builder.load(sums)
-        found = shuffled(builder, found, found, map(order.index, range(COLUMNS)))
-        place = vector_at(builder, target.data, args[5], wide)
-        builder.store(add(builder.load(place, align=1), found), place, align=1)
+                order = [
+                    k + h + g + j
+                    for k in range(0, columns, 16)
+                    for h in (0, 4)
+                    for g in (0, 8)
+                    for j in range(4)
+                ]
+            sums = cgutils.alloca_once_value(builder, wide(None))
+            with counting(builder, I64(0), args[4], 1 + in_pairs) as p:
+                if in_pairs:
+                    lanes = (lane + side for lane in order for side in (0, columns))
+                    pairs = shuffled(builder, row(p), row(builder.add(p, I64(1))), lanes)
+                    product = _pair_products(builder, pairs, factors.data, p)
+                else:
+                    amount = splat(builder, builder.load(builder.gep(factors.data, [p])), columns)
+                    product = times(amount, row(p) if is_float else builder.sext(row(p), wide))
+                builder.store(add(builder.load(sums), product), sums)
+            found = builder.load(sums)
+            found = shuffled(builder, found, found, map(order.index, range(columns)))
+            place = vector_at(builder, target.data, args[5], wide)
+            builder.store(add(builder.load(place, align=1), found), place, align=1)
 
-    return types.void(total, weights, rows, amounts, types.intp, types.intp), build
+        return types.void(total, weights, rows, amounts, types.intp, types.intp), build
+
+    return add_scaled_rows
+
+
+add_scaled_rows, add_double_rows = _row_adder(COLUMNS), _row_adder(2 * COLUMNS)

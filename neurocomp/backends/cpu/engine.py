@@ -18,7 +18,7 @@ import numpy as np
 from neurocomp.backends.cpu.inputs import encode
 from neurocomp.backends.cpu.lasting import Lasting, Snapshots
 from neurocomp.backends.cpu.links import Sender
-from neurocomp.backends.cpu.memory import padded
+from neurocomp.backends.cpu.memory import keep_freed_memory, padded
 from neurocomp.backends.cpu.plan import Plan, plan_of
 from neurocomp.backends.cpu.slices import join, sliced, slices_of
 from neurocomp.backends.cpu.state import Block, Clock
@@ -56,6 +56,7 @@ def _small_page_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def execute(model: Network | Program, job: Job) -> Recording:
+    keep_freed_memory()
     plan, threads = plan_of(model), job.threads or THREADS.get() or numba.config.NUMBA_NUM_THREADS
     if not (slices := slices_of(plan, job, threads)):
         return _Run(model, plan, job, threads).execute()

@@ -7,7 +7,7 @@ A source's values for step t are in `rows[t]` of its array; -1 is silence. Listi
 leaves its active indices in `events`, and their number in `count[0]`.
 """
 
-from numba import int32, uint64
+from numba import uint64
 from numpy import ndarray
 
 from neurocomp.backends.cpu.loops import lanes, shifted, singly
@@ -87,6 +87,7 @@ def add_dense(
     events: ndarray,
     lines: ndarray,
     weights: ndarray,
+    canvas: ndarray,
     lowest: int,
     left: int,
     right: int,
@@ -100,7 +101,7 @@ def add_dense(
             events[uint64(count)] = line = lines[events[p]]
             count += line >= 0
     if count:
-        total, column, form = sums[b], 0, (int32(count * lowest), int32(left), int32(right))
+        total, column, form = canvas if right else sums[b], 0, (lowest, left)
         # A double tile of floats does not fit in AVX2's registers.
         while weights.itemsize < 4 and column + 2 * WORD <= total.size:
             add_double_tile(total, weights, events, count, column, form)
@@ -108,6 +109,9 @@ def add_dense(
         while column < total.size:
             add_tile(total, weights, events, count, column, form)
             column += WORD
+        for j in lanes(0, canvas.size if right else 0):  # only the whole sum is rounded
+            sums[b, j] = sums[b, j] + shifted(canvas[j], 0, right)
+            canvas[j] = 0
 
 
 def add_currents(t: int, b: int, sums: ndarray, currents: ndarray, rows: ndarray) -> None:

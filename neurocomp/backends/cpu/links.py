@@ -234,7 +234,9 @@ class Link:
         if track.is_spikes and is_dense:
             lines = _NO_LINES if self.wiring.lines is None else self.wiring.lines
             weights = self.shifts | plastic.spread[0] | {"lowest": 0} if plastic else self.static
-            return tape.add(kernels.add_dense, sums=sums, lines=lines, **source, **weights)
+            canvas = aligned_zeros((sums.shape[1] * (self.exponent < 0),), sums.dtype)
+            ends = {"sums": sums, "lines": lines, "canvas": canvas}
+            return tape.add(kernels.add_dense, **ends, **source, **weights)
 
         spread, (tables, canvas_size, stretches), dtype = plastic or self._route
         if track.is_spikes and self.wiring.kind == "sparse" and self.exponent >= 0:

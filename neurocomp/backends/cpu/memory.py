@@ -1,11 +1,19 @@
 """Arrays as the kernels like them."""
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurocomp.backends.cpu.simd import CACHE_LINE, WORD
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands freed memory back unless it has seen a larger block freed, up to 32 MiB. Each
+    call's arrays would then come as fresh pages, which takes as long as the work on them."""
+    np.empty(31 << 20, np.uint8)
 
 
 def padded(size: int, multiple: int = WORD) -> int:

@@ -44,7 +44,7 @@ def _multiply_tile(
         vector, stored = ir.VectorType(I32, _PANEL), ir.VectorType(I16, 2 * _PANEL)
         width, depth = (builder.extract_value(array.shape, 1) for array in (target, source))
         totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(_TILE_ROWS)]
-        with counting(builder, I64(0), depth, 2) as k:
+        with counting(builder, I64(0), depth, 2, unrolled=4) as k:
             place = vector_at(builder, weights.data, builder.mul(k, I64(_PANEL)), stored)
             pairs = builder.load(place, align=1)
             for row, total in enumerate(totals):

@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from neurocomp.backends.cpu.memory import by_source
-from neurocomp.backends.cpu.simd import I16, I64, WORD, counting, shuffled, splat, vector_at
+from neurocomp.backends.cpu.simd import I16, I32, I64, WORD, counting, shuffled, splat, vector_at
 
 # An int16 sum holds this many rows of weights, which are at most 256 in magnitude.
 _ROWS_PER_SUM = 127
@@ -32,8 +32,10 @@ def _tile_adder(lanes: int) -> Any:
     def add_tile(
         _context: Any, total: Any, weights: Any, rows: Any, count: Any, column: Any, form: Any
     ) -> Any:
-        """Add `(base + sum of weights[rows[:count]] << left) >> right` to `lanes` values of
-        `total`, from `column` on. `form` has those three, of which floats need none."""
+        """Add the sum of `weights[rows[:count]]` to `lanes` values of `total`, from `column` on.
+
+        `form` has the `lowest` of weights in bytes, and a left shift. Floats need neither.
+        """
         is_float, is_paired = isinstance(total.dtype, types.Float), weights.dtype == types.uint8
 
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -50,15 +52,16 @@ def _tile_adder(lanes: int) -> Any:
             def add_to(place: Any, value: Any) -> None:
                 builder.store(add(builder.load(place, align=1), value), place, align=1)
 
-            whole = cgutils.alloca_once_value(builder, wide(None))
+            lowest, left = cgutils.unpack_tuple(builder, args[5])
             part, high = (cgutils.alloca_once(builder, stored) for _ in range(2))
-            with counting(builder, I64(0), n_rows, _ROWS_PER_SUM) as at:
+            most = 2**31 if is_float else _ROWS_PER_SUM
+            with counting(builder, I64(0), n_rows, most) as at:
                 builder.store(stored(None), part)
                 builder.store(stored(None), high)
                 eight = splat(builder, I16(8), stored.count)
-                end = builder.add(at, I64(_ROWS_PER_SUM))
+                end = builder.add(at, I64(most))
                 end = builder.select(builder.icmp_signed("<", end, n_rows), end, n_rows)
-                with counting(builder, at, end) as p:
+                with counting(builder, at, end, unrolled=4) as p:
                     row = builder.zext(builder.load(builder.gep(indices.data, [p])), I64)
                     offset = builder.add(builder.mul(row, width), first_column)
                     tile = builder.load(vector_at(builder, matrix.data, offset, stored), align=1)
@@ -69,16 +72,13 @@ def _tile_adder(lanes: int) -> Any:
                 if is_paired:
                     low = builder.sub(found, builder.shl(builder.load(high), eight))
                     order = np.arange(lanes).reshape(2, -1, _HALF).swapaxes(0, 1).ravel().tolist()
+                    base = builder.trunc(builder.mul(builder.sub(end, at), lowest), I16)
                     found = shuffled(builder, low, builder.load(high), order)
-                add_to(whole, found if is_float else builder.sext(found, wide))
-
-            result = builder.load(whole)
-            if not is_float:
-                base, left, right = (
-                    splat(builder, value, lanes) for value in cgutils.unpack_tuple(builder, args[5])
-                )
-                result = builder.ashr(builder.shl(builder.add(result, base), left), right)
-            add_to(vector_at(builder, target.data, first_column, wide), result)
+                    found = builder.add(found, splat(builder, base, lanes))
+                if not is_float:
+                    shift = splat(builder, builder.trunc(left, I32), lanes)
+                    found = builder.shl(builder.sext(found, wide), shift)
+                add_to(vector_at(builder, target.data, first_column, wide), found)
 
         return types.void(total, weights, rows, types.intp, types.intp, form), build
 

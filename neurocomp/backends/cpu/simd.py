@@ -27,22 +27,25 @@ def splat(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(I32, lanes)(None))
 
 
-def keep_rolled(branch: Any) -> None:
-    """For the branch that closes a loop. Unrolling takes long to compile, and on short loops its
-    remainder is one more branch to mispredict."""
+def keep_rolled(branch: Any, unrolled: int = 1) -> None:
+    """For the branch that closes a loop. LLVM's own unrolling takes long to compile, and on short
+    loops its remainder is one more branch to mispredict."""
     module = branch.parent.module
-    hint = module.add_metadata(["llvm.loop.disable_nonforced"])
-    loop = ir.MDValue(module, [hint], name=str(len(module.metadata)))
-    loop.operands = loop, hint
+    hints = [module.add_metadata(["llvm.loop.disable_nonforced"])]
+    hints += [module.add_metadata(["llvm.loop.unroll.count", I32(unrolled)])] * (unrolled > 1)
+    loop = ir.MDValue(module, hints, name=str(len(module.metadata)))
+    loop.operands = loop, *hints
     branch.set_metadata("llvm.loop", loop)
 
 
 @contextmanager
-def counting(builder: Any, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+def counting(
+    builder: Any, start: Any, stop: Any, step: int = 1, unrolled: int = 1
+) -> Iterator[Any]:
     with cgutils.for_range_slice(builder, start, stop, I64(step)) as (index, _):
         yield index
         last = builder.block
-    keep_rolled(last.terminator)
+    keep_rolled(last.terminator, unrolled)
 
 
 def shuffled(builder: Any, first: Any, second: Any, lanes: Any) -> Any:

@@ -22,6 +22,7 @@ from neurocomp.compiler.setting import Setting
 from neurocomp.errors import UnsupportedError
 from neurocomp.expr import Expr, Range, const, rewrite, substitute, symbol
 from neurocomp.expr.polynomial import Polynomial, expand
+from neurocomp.expr.shortcuts import without_idle_clamp
 from neurocomp.rules import engine
 from neurocomp.rules.definition import WEIGHT, Rule, Trace
 from neurocomp.rules.plasticity import POST, PRE
@@ -71,11 +72,7 @@ def products(rule: Rule, change: Expr) -> Polynomial:
     def drop_idle_clamp(node: Expr, args: tuple[Expr, ...]) -> Expr | None:
         if node is WEIGHT:
             return symbol(WEIGHT.name, Range(*rule.bounds))
-        if node.op in ("minimum", "maximum"):
-            for lower, upper in (args, args[::-1]):
-                if lower.range.high <= upper.range.low:
-                    return lower if node.op == "minimum" else upper
-        return None
+        return without_idle_clamp(node, args)
 
     return expand(rewrite(change, drop_idle_clamp))
 

@@ -1,4 +1,4 @@
-"""Integer expressions in fewer operations, with the same values."""
+"""Expressions in fewer operations, with the same values."""
 
 from neurocomp.expr import Expr, rewrite
 
@@ -8,14 +8,19 @@ def shortened(root: Expr) -> Expr:
 
 
 def shortcut(node: Expr, args: tuple[Expr, ...]) -> Expr | None:
-    """For `rewrite`."""
+    """For `rewrite`, on integers."""
     if node.range.real:
         return None
+    return _shifted_once(*args) if node.op == "right_shift" else without_idle_clamp(node, args)
+
+
+def without_idle_clamp(node: Expr, args: tuple[Expr, ...]) -> Expr | None:
+    """For `rewrite`: the operand of a minimum or maximum that their ranges decide on."""
     if node.op in ("minimum", "maximum"):
         for lower, upper in (args, args[::-1]):
             if lower.range.high <= upper.range.low:
                 return lower if node.op == "minimum" else upper
-    return _shifted_once(*args) if node.op == "right_shift" else None
+    return None
 
 
 def _shifted_once(value: Expr, bits: Expr) -> Expr | None:

@@ -12,7 +12,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from neurocomp.backends.cpu.memory import aligned_zeros, padded
+from neurocomp.backends.cpu.memory import aligned, padded
 from neurocomp.backends.cpu.simd import I16, I32, I64, counting, shuffled, splat, vector_at
 from neurocomp.jit import cached
 
@@ -88,9 +88,7 @@ def in_panels(weights: np.ndarray) -> np.ndarray:
     targets, sources = weights.shape
     whole = np.pad(weights.astype(np.int16), [(0, -targets % _PANEL), (0, sources % 2)])
     parts = whole.reshape(-1, _PANEL, whole.shape[1] // 2, 2).swapaxes(1, 2)
-    panels = aligned_zeros(parts.shape, np.int16)
-    panels[:] = parts
-    return panels
+    return aligned(parts)
 
 
 def multiply(values: np.ndarray, panels: np.ndarray, left: int, right: int) -> np.ndarray:
